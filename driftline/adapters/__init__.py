@@ -1,0 +1,1 @@
+"""The edges: files, Kafka, HTTP, reports and the command line."""

@@ -1,0 +1,1 @@
+"""What every layer shares: errors, limits, settings, state and the shape of a row."""

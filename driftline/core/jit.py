@@ -1,0 +1,63 @@
+"""Compiles hot loops with numba and caches them outside the installed package."""
+
+import contextlib
+import hashlib
+import inspect
+import threading
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+from typing import Any, TypeVar, overload
+
+import numba
+import platformdirs
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+_CACHE = Path(numba.config.CACHE_DIR or platformdirs.user_cache_dir("driftline"))
+_decorating = threading.Lock()
+
+
+@overload
+def kernel(function: F, /) -> F: ...
+@overload
+def kernel(*, nogil: bool = ..., inline: bool = ...) -> Callable[[F], F]: ...
+def kernel(function: Any = None, /, *, nogil: bool = False, inline: bool = False) -> Any:
+    """Compile on first call.
+
+    `nogil` is for long fits only: a short kernel that gives up the GIL waits to get it back.
+    """
+    if function is None:
+        return lambda function: kernel(function, nogil=nogil, inline=inline)  # type: ignore[call-overload]
+    compiled = numba.njit(
+        function, nogil=nogil, inline="always" if inline else "never", error_model="numpy"
+    )
+    if not numba.config.DISABLE_JIT:
+        # numba reads the folder once, here. With nowhere to write, every start compiles.
+        with _decorating, contextlib.suppress(RuntimeError):
+            users_folder = numba.config.CACHE_DIR
+            numba.config.CACHE_DIR = str(_CACHE / _fingerprint(function))
+            try:
+                compiled.enable_caching()
+            finally:
+                numba.config.CACHE_DIR = users_folder
+    return compiled
+
+
+def _fingerprint(function: Callable[..., Any]) -> str:
+    """Hash the files whose kernels this one may call: numba watches only the function's own."""
+    files, queue = set(), [function]
+    while queue:
+        for value in list(queue.pop().__globals__.values()):
+            if isinstance(value, numba.core.dispatcher.Dispatcher):
+                path = inspect.getfile(value.py_func)
+                if path not in files:
+                    files.add(path)
+                    queue.append(value.py_func)
+    files.discard(inspect.getfile(function))
+    return _digest(tuple(sorted(files)))
+
+
+@cache
+def _digest(files: tuple[str, ...]) -> str:
+    return hashlib.sha256(b"".join(Path(file).read_bytes() for file in files)).hexdigest()[:16]

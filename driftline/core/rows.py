@@ -1,0 +1,75 @@
+"""Rows as the loop holds them: parallel arrays under a layout."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+NUMERIC, CATEGORICAL, CLOCK = 0, 1, 2
+
+
+class Layout(NamedTuple):
+    """The columns and classes known so far. Both only grow, and never change places.
+
+    A categorical cell holds a code from 0, in order of first appearance; new codes can appear at
+    any row. A clock column (hour of day, day of week) is a number derived from the time column.
+    A missing cell is NaN, and no cell is infinite.
+    """
+
+    names: tuple[str, ...] = ()
+    kinds: tuple[int, ...] = ()
+    classes: int = 0  # 0 for regression
+
+    @property
+    def width(self) -> int:
+        return len(self.names)
+
+    @property
+    def outputs(self) -> int:
+        """The width of an answer: a probability per class, or one number."""
+        return max(self.classes, 1)
+
+    @property
+    def categorical(self) -> np.ndarray:
+        return np.array(self.kinds, dtype=np.int64) == CATEGORICAL
+
+    @classmethod
+    def numeric(cls, width: int, classes: int = 0) -> "Layout":
+        return cls(tuple(f"x{i}" for i in range(width)), (NUMERIC,) * width, classes)
+
+
+class Rows(NamedTuple):
+    """Rows with what was served for them, and their labels where known."""
+
+    x: np.ndarray  # [rows, width]
+    time: np.ndarray  # seconds since 1970; NaN without a time column
+    number: np.ndarray  # place in the stream, from 0
+    answer: np.ndarray  # [rows, outputs] as served; NaN where nothing was known
+    memo: np.ndarray  # [rows, Model.memo_rows, outputs] float32, the model's own notes
+    chosen: np.ndarray  # the class code or number served; NaN where nothing was known
+    version: np.ndarray  # of the model that served
+    last_label: np.ndarray  # the newest label known when the row was served, or NaN
+    y: np.ndarray  # class code or number; NaN until the label arrives
+    labelled_at: np.ndarray  # rows predicted when the label arrived; negative until then
+
+    @property
+    def size(self) -> int:
+        return len(self.number)
+
+    def take(self, which: Any) -> "Rows":
+        """A view for a slice; a copy for a mask or indexes."""
+        return Rows(*[field[which] for field in self])
+
+    @classmethod
+    def blank(cls, size: int, layout: Layout, memo_rows: int = 0) -> "Rows":
+        return cls(
+            x=np.full((size, layout.width), np.nan),
+            time=np.full(size, np.nan),
+            number=np.arange(size, dtype=np.int64),
+            answer=np.full((size, layout.outputs), np.nan),
+            memo=np.full((size, memo_rows, layout.outputs), np.nan, np.float32),
+            chosen=np.full(size, np.nan),
+            version=np.zeros(size, np.int64),
+            last_label=np.full(size, np.nan),
+            y=np.full(size, np.nan),
+            labelled_at=np.full(size, -1, np.int64),
+        )

@@ -1,0 +1,87 @@
+"""What the loop asks of a model."""
+
+from typing import ClassVar, NamedTuple, Self
+
+import numpy as np
+
+from driftline.core.component import Component
+from driftline.core.rows import Layout, Rows
+
+
+class Training(NamedTuple):
+    """One fit's input. The rows are labelled, in the order in which their labels arrived."""
+
+    rows: Rows
+    weights: np.ndarray  # positive, with mean 1
+    centre: np.ndarray  # the normaliser, for models that need one: (x - centre) / scale
+    scale: np.ndarray
+    seed: int
+
+
+class Model(Component):
+    """A batch model supplies `fit` and `predict`; an online one `predict` and `run`.
+
+    A retraining makes a fresh model, and calls `grow` and `fit` on it, perhaps in another thread.
+    If it passes its check, the loop calls `grow` again, then `succeed`, and it serves.
+    An answer depends on its own row only, to the last bit, so BLAS must not compute it.
+    """
+
+    online: ClassVar[bool] = False  # learns from each label, and serves from the first
+    needs_fit: ClassVar[bool] = True  # has parts that only `fit` trains
+    # Notes per row, each as wide as an answer, written when predicting and kept with the row.
+    # They are NaN for a row that this model did not serve, and for classes that came later.
+    memo_rows: ClassVar[int] = 0
+    tasks: ClassVar[tuple[str, ...]] = ("classify", "regress")
+
+    def reset(self) -> None:
+        self.layout = Layout()
+        self.seed = 0
+
+    def start(self, layout: Layout, seed: int) -> Self:
+        """Prepare a fresh model to learn, to be fitted or to be restored."""
+        self.seed = seed
+        self.grow(layout)
+        return self
+
+    def grow(self, layout: Layout) -> None:
+        """Make room for the columns and classes so far. There may be just one class."""
+        self.layout = layout
+
+    def fit(self, training: Training) -> None:
+        """Train a fresh model. Some classes may be absent from the rows."""
+        rows = training.rows
+        self.run(rows, np.arange(rows.size), rows.y)
+
+    def predict(self, x: np.ndarray) -> np.ndarray:
+        """[rows, layout.outputs] of class probabilities, or the number. Changes nothing."""
+        raise NotImplementedError
+
+    def run(self, rows: Rows, slots: np.ndarray, labels: np.ndarray) -> None:
+        """Work through interleaved steps, each on the row `slots[i]`.
+
+        Where `labels[i]` is NaN, write the row's `answer` and `memo`; elsewhere learn the label.
+        `rows.y` is not for reading here.
+        """
+        asked = slots[np.isnan(labels)]
+        if len(asked):
+            rows.answer[asked] = self.predict(rows.x[asked])
+
+    def checked_answers(self, rows: Rows) -> np.ndarray:
+        """As a candidate: answer labelled rows that the fit did not see. Changes nothing."""
+        return self.predict(rows.x)
+
+    def rival_answers(self, rows: Rows) -> np.ndarray:
+        """As the serving model: the answers that a candidate must match on those rows."""
+        return rows.answer if self.online else self.predict(rows.x)
+
+    def succeed(self, previous: Self, unseen: Rows) -> None:
+        """Take over. `unseen` has the labels that came after the training rows.
+
+        `previous` is kept for a rollback, so copy what is inherited from it.
+        """
+        if self.online and unseen.size:
+            self.run(unseen, np.arange(unseen.size), unseen.y)
+
+    def used_columns(self) -> np.ndarray:
+        """A mask of the columns that can change an answer; drift elsewhere needs no retraining."""
+        return np.ones(self.layout.width, bool)

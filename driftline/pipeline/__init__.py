@@ -1,0 +1,1 @@
+"""The loop: schema, pending labels, training window, retraining and saved state."""

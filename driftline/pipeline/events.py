@@ -1,0 +1,50 @@
+"""What the loop reports. `row` is the number of the newest row served at the time."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+
+class Drift(Struct, tag="drift"):
+    row: int
+    since: int  # the row at which it began
+    source: str  # what was watched: errors, labels or features
+    detector: str
+    features: list[str] = []  # the most changed first
+    retrain: bool = True  # whether it calls for a new model
+    summary: str = ""
+
+
+class Check(Struct):
+    """How a candidate and the serving model did on labels that the candidate had not seen."""
+
+    rows: int
+    loss: float  # Brier score, or mean absolute error
+    rival_loss: float
+
+
+class Fit(Struct, tag="fit"):
+    row: int
+    reason: str  # warm-up, schedule, drift or request
+    outcome: Literal["swapped", "rejected", "failed"]
+    model_version: int  # serving afterwards
+    training_rows: int
+    check: Check | None = None
+    summary: str = ""
+
+
+class LabelRequest(Struct, tag="label_request"):
+    """A detector that works without labels asks for these ones."""
+
+    row: int
+    ids: list[str | int]
+
+
+class Notice(Struct, tag="notice"):
+    """Something a user should know: a new or empty column, a bound reached, a rollback."""
+
+    row: int
+    summary: str
+
+
+Event = Drift | Fit | LabelRequest | Notice

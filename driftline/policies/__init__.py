@@ -1,0 +1,20 @@
+"""When to retrain, on which rows, and how much each counts."""
+
+from driftline.core.component import Registry
+from driftline.policies.base import Moment, Occasion, Policy
+
+registry: Registry[Policy] = Registry(
+    "policy",
+    __name__,
+    {
+        "auto": "auto:AutoPolicy",
+        "since_drift": "windows:SinceDrift",
+        "rolling": "windows:Rolling",
+        "gf_lin": "windows:LinearForgetting",
+        "gf_exp": "windows:ExponentialForgetting",
+        "ddgda": "ddgda:DDGDA",
+    },
+)
+create, names, register = registry.create, registry.names, registry.register
+
+__all__ = ["Moment", "Occasion", "Policy", "create", "names", "register"]
