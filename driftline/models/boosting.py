@@ -1,0 +1,111 @@
+"""Gradient-boosted trees, fitted by LightGBM (Ke et al., 2017) and served from flat arrays."""
+
+from typing import Any
+
+import numpy as np
+
+from driftline.core.rows import Layout
+from driftline.core.settings import Count, NonNegative, Positive
+from driftline.models.base import Model, Training
+from driftline.models.flat_trees import FlatTrees, from_lightgbm, tree_answers
+from driftline.models.scores import ABSENT
+
+MAX_TREES = 4_000  # a round costs a tree per class, so many classes get fewer rounds
+MIN_ROUNDS = 10
+
+
+class LightGBM(Model):
+    name = "lightgbm"
+    saved = resizable = ("trees",)
+
+    rounds: Count = 100
+    leaves: Count = 31
+    learning_rate: Positive = 0.1
+    l2: NonNegative = 1.0
+
+    def reset(self) -> None:
+        super().reset()
+        self.trees = FlatTrees.constant(np.zeros(1))
+
+    def fit(self, training: Training) -> None:
+        self.trees = fit_trees(
+            training.rows.x,
+            training.rows.y,
+            training.weights,
+            self.layout,
+            rounds=self.rounds,
+            num_leaves=max(self.leaves, 2),
+            learning_rate=self.learning_rate,
+            lambda_l2=self.l2,
+            seed=training.seed % 2**31,
+        )
+
+    def predict(self, x: np.ndarray) -> np.ndarray:
+        answers = np.empty((len(x), self.layout.outputs))
+        tree_answers(self.trees, x, self.layout.classes > 0, answers)
+        return answers
+
+    def used_columns(self) -> np.ndarray:
+        return np.isin(np.arange(self.layout.width), np.flatnonzero(self.trees.gain))
+
+    def check(self) -> None:
+        self.trees.check(self.layout)
+
+
+def fit_trees(
+    x: np.ndarray, y: np.ndarray, weights: np.ndarray, layout: Layout, rounds: int, **params: Any
+) -> FlatTrees:
+    """Fit on one thread, reproducibly. `params` are LightGBM's own, and override ours."""
+    if not layout.classes:
+        # LightGBM holds labels as float32, which would flatten a small range far from zero.
+        mean = np.average(y, weights=weights)
+        spread = np.sqrt(np.average((y - mean) ** 2, weights=weights))
+        base = np.array([mean])
+        if spread == 0 or not layout.width:
+            return FlatTrees.constant(base, layout.width)
+        text = _boost(x, (y - mean) / spread, weights, layout, rounds, {"objective": "l2"} | params)
+        trees = from_lightgbm(text, base, np.zeros(1, int), layout.width)
+        return trees._replace(leaves=trees.leaves * spread)
+
+    present, codes = np.unique(y.astype(np.int64), return_inverse=True)
+    base = np.full(layout.classes, ABSENT)
+    if len(present) == 1 or not layout.width:
+        base[present] = np.log(np.bincount(codes, weights) / weights.sum())
+        return FlatTrees.constant(base, layout.width)
+    base[present] = 0
+    outputs = present[1:] if len(present) == 2 else present
+    task = {"objective": "multiclass" if len(outputs) > 1 else "binary", "num_class": len(outputs)}
+    rounds = min(rounds, max(MAX_TREES // len(outputs), MIN_ROUNDS))
+    text = _boost(x, codes, weights, layout, rounds, task | params)
+    return from_lightgbm(text, base, outputs, layout.width)
+
+
+def _boost(
+    x: np.ndarray,
+    y: np.ndarray,
+    weights: np.ndarray,
+    layout: Layout,
+    rounds: int,
+    params: dict[str, Any],
+) -> str:
+    import lightgbm
+
+    params = {
+        "num_threads": 1,
+        "deterministic": True,
+        "force_col_wise": True,
+        "verbosity": -1,
+        "metric": "none",
+        # LightGBM's own minimums suit thousands of rows, and leave a hundred nearly unsplit.
+        "min_data_in_leaf": int(np.clip(len(y) // 20, 2, 20)),
+        "min_data_per_group": int(np.clip(len(y) // 20, 2, 100)),
+        "cat_smooth": float(np.clip(len(y) / 50, 1, 10)),
+        **params,
+    }
+    categorical = np.flatnonzero(layout.categorical).tolist()
+    data = lightgbm.Dataset(x, y, weight=weights, categorical_feature=categorical, params=params)
+    booster = lightgbm.Booster(params, data)
+    for _ in range(rounds):
+        if booster.update():  # no split is left to make
+            break
+    return booster.model_to_string()
