@@ -1,0 +1,3 @@
+from driftline.adapters.cli import main
+
+main()
