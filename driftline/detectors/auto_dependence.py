@@ -1,0 +1,37 @@
+"""How many dependent rows are worth one independent row. Evidence is divided by that number.
+
+Each estimate is 1, or nearly, unless the dependence is significant, and then it errs high.
+"""
+
+import math
+
+from driftline.core.jit import kernel
+
+SCALES = (16, 64, 256)  # rows; sums over neighbouring stretches of these lengths are compared
+MEMORY = 32_768  # rows over which those comparisons are averaged
+
+
+@kernel
+def short_memory(correlation: float, rows: float) -> float:
+    """From the correlation of neighbouring rows, as for a first-order autoregression."""
+    if not correlation > 0:
+        return 1.0
+    error = math.sqrt(max(1 - correlation**2, 0.0) / rows)
+    margin = min(correlation, 2.5 * error + 4 / rows)
+    high = min(correlation + margin, 1 - 1 / rows)
+    return (1 + high) / (1 - high)
+
+
+@kernel
+def long_memory(observed: float, expected: float, terms: float, scale: int) -> float:
+    """From the Allan variance per row at one scale, and what independent rows would give.
+
+    This sees dependence that is too weak between neighbours to show, but lasts.
+    """
+    if terms < 4 or not observed > expected > 0:
+        return 1.0
+    events = expected * terms * scale
+    error = math.sqrt(3 / terms + 2 / events)
+    ratio = observed / expected
+    # At any finite scale the Allan variance is below the long-run variance, hence the power.
+    return max(1.0, min(ratio**1.2 * (1 + 2 * error), 1 + 4 * (ratio - 1 - 3 * error)))

@@ -1,0 +1,192 @@
+"""A rise in errors, found nearly as soon as by a test that knows both rates.
+
+Shiryaev-Roberts statistics (Shiryaev 1963; Roberts 1966), one per odds ratio, are averaged. The
+average grows by about one per stable row, so its threshold is the number of rows per false alarm.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from driftline.core.errors import DataError
+from driftline.core.jit import kernel
+from driftline.core.settings import Count
+from driftline.core.state import require_within
+from driftline.detectors.auto_dependence import MEMORY, SCALES, long_memory, short_memory
+from driftline.detectors.base import DRIFT, WARNING, Alarm, Detector
+
+_ODDS = (1.3, 1.7, 2.5, 4.5, 12.0, 1 / 1.7, 1 / 4)
+_LOG_ODDS = tuple(math.log(odds) for odds in _ODDS)
+_WEIGHTS = (0.16, 0.26, 0.26, 0.22, 0.1, 0.5, 0.5)  # the rises sum to 1, and so do the falls
+_RISES = 5
+_OVERSHOOT = 1.5  # the statistic's mean at a false alarm, over the threshold
+_FALL_SHARE = 0.15  # of the budget, when falls are reported
+_YARDSTICK = 32  # regression errors are graded by their rank among this many
+_LAGS = (1, *SCALES)
+
+# Places in `Memory.level`.
+_COUNT, _SUM, _SQUARES, _GRADED, _INFLATION = range(5)
+# Places in a row of `Memory.swings`.
+_OPEN_SUM, _LAST_SUM, _TERMS, _OBSERVED, _EXPECTED = range(5)
+
+
+class Memory(NamedTuple):
+    level: np.ndarray  # of the scores since the last restart
+    yardstick: np.ndarray  # the first regression errors since then
+    evidence: np.ndarray  # per odds ratio
+    aged: np.ndarray  # the same, with each possible start weighted by its age
+    swings: np.ndarray  # per lag; outlives restarts
+
+
+class AutoErrors(Detector):
+    """Takes 0/1 errors or regression errors. After a fall it takes up the new level silently."""
+
+    name = "auto_errors"
+    watches = "errors"
+    saved = ("memory",)
+
+    false_alarm_every: Count = 100_000
+
+    def reset(self) -> None:
+        super().reset()
+        self.reports_falls = False
+        self.memory = Memory(
+            level=np.zeros(5),
+            yardstick=np.zeros(_YARDSTICK),
+            evidence=np.zeros(len(_ODDS)),
+            aged=np.zeros(len(_ODDS)),
+            swings=np.zeros((len(_LAGS), 5)),
+        )
+        self.memory.level[_INFLATION] = 1
+
+    def restart(self) -> None:
+        """Forget the level of the errors, as for a new model, but not how they bunch."""
+        _restart(self.memory)
+
+    def scan(
+        self, values: np.ndarray, times: np.ndarray | None, signals: np.ndarray
+    ) -> list[Alarm]:
+        if values.size != len(values):
+            raise DataError(f"{self.name} takes one error per row, not shape {values.shape}")
+        rise = self.false_alarm_every / _OVERSHOOT
+        fall = max(10 * rise, 1e5)
+        if self.reports_falls:
+            rise, fall = rise / (1 - _FALL_SHARE), rise / _FALL_SHARE
+        alarms, position, errors = [], 0, values.ravel()
+        while position < len(errors):
+            position, age, rising = _advance(self.memory, errors, signals, position, rise, fall)
+            if age and (rising or self.reports_falls):
+                signals[position] = DRIFT
+                alarms.append(Alarm(position, age - 1, rising))
+            position += 1
+        return alarms
+
+    def check(self) -> None:
+        require_within(self.memory.level[_GRADED], 0, _YARDSTICK + 2, "the count of graded errors")
+
+
+@kernel
+def _advance(
+    memory: Memory, errors: np.ndarray, signals: np.ndarray, start: int, rise: float, fall: float
+) -> tuple[int, int, bool]:
+    """Stop at a change: its position, how many values it covers (0 if none), and if it rose."""
+    level, yardstick, evidence, aged, swings = memory
+    # Without this leak the statistic would creep up to its threshold on a constant stream.
+    keep = 1 - 1.5 / max(rise, 2.0)
+    for position in range(start, len(errors)):
+        size = abs(errors[position])
+        if not size < math.inf:
+            continue
+        if level[_GRADED] == 0 and size != 0 and size != 1:
+            level[_GRADED] = 1
+            swings[:] = 0
+            _restart(memory)
+        if 0 < level[_GRADED] <= _YARDSTICK:
+            yardstick[int(level[_GRADED]) - 1] = size
+            level[_GRADED] += 1
+            continue
+        score = _grade(yardstick, size) if level[_GRADED] else size
+        _weigh(level, evidence, aged, score, keep)
+        _track(level, swings, score)
+        up, up_age, down, down_age = 0.0, 0.0, 0.0, 0.0
+        for i in range(_RISES):
+            up += evidence[i]
+            up_age += aged[i]
+        for i in range(_RISES, len(_ODDS)):
+            down += evidence[i]
+            down_age += aged[i]
+        if up > rise or down > fall:
+            _restart(memory)
+            return position, round(up_age / up if up > rise else down_age / down), up > rise
+        if up > rise / 8 and up > 8 * up_age / up:
+            signals[position] = WARNING
+    return len(errors), 0, False
+
+
+@kernel(inline=True)
+def _grade(yardstick: np.ndarray, size: float) -> float:
+    """From 0 to 1, whatever the scale. Cubing stresses the large errors, which tell the most."""
+    rank = 0
+    for other in yardstick:
+        rank += other < size
+    return (rank / _YARDSTICK) ** 3
+
+
+@kernel(inline=True)
+def _weigh(
+    level: np.ndarray, evidence: np.ndarray, aged: np.ndarray, score: float, keep: float
+) -> None:
+    """Multiply in the likelihood ratios, tempered by how far the scores are from coin flips."""
+    rate = (level[_SUM] + 0.5) / (level[_COUNT] + 1)
+    variance = (level[_SQUARES] + 0.5) / (level[_COUNT] + 1) - rate**2
+    dispersion = max(variance / (rate * (1 - rate)), 1 / 3) * level[_INFLATION]
+    for i in range(len(_ODDS)):
+        log_ratio = score * _LOG_ODDS[i] - math.log(1 + rate * (_ODDS[i] - 1))
+        ratio = keep * math.exp(log_ratio / dispersion)
+        staked = evidence[i] + _WEIGHTS[i]
+        aged[i] = (aged[i] + staked) * ratio
+        evidence[i] = staked * ratio
+
+
+@kernel(inline=True)
+def _track(level: np.ndarray, swings: np.ndarray, score: float) -> None:
+    """Follow the level of the scores, and how much their sums swing."""
+    level[_COUNT] += 1
+    level[_SUM] += score
+    level[_SQUARES] += score * score
+    count = int(level[_COUNT])
+    variance = (level[_SQUARES] - level[_SUM] ** 2 / count) / max(count - 1, 1)
+    for i in range(len(_LAGS)):
+        lag = _LAGS[i]
+        swings[i, _OPEN_SUM] += score
+        if count & (lag - 1):
+            continue
+        if count > lag:
+            swings[i, _TERMS] = min(swings[i, _TERMS] + 1, MEMORY / lag)
+            swing = (swings[i, _OPEN_SUM] - swings[i, _LAST_SUM]) ** 2 / (2 * lag)
+            swings[i, _OBSERVED] += (swing - swings[i, _OBSERVED]) / swings[i, _TERMS]
+            swings[i, _EXPECTED] += (variance - swings[i, _EXPECTED]) / swings[i, _TERMS]
+        swings[i, _LAST_SUM] = swings[i, _OPEN_SUM]
+        swings[i, _OPEN_SUM] = 0
+    if count % SCALES[0] == 0:
+        level[_INFLATION] = _inflation(swings)
+
+
+@kernel
+def _inflation(swings: np.ndarray) -> float:
+    correlation = 1 - swings[0, _OBSERVED] / swings[0, _EXPECTED]
+    most = short_memory(correlation, swings[0, _TERMS])
+    for i in range(1, len(_LAGS)):
+        observed, expected, terms = swings[i, _OBSERVED], swings[i, _EXPECTED], swings[i, _TERMS]
+        most = max(most, long_memory(observed, expected, terms, _LAGS[i]))
+    return most
+
+
+@kernel
+def _restart(memory: Memory) -> None:
+    memory.level[:_GRADED] = 0
+    memory.level[_GRADED] = min(memory.level[_GRADED], 1)
+    memory.evidence[:] = 0
+    memory.aged[:] = 0
+    memory.swings[:, _OPEN_SUM] = 0
