@@ -57,12 +57,16 @@ class Registry(Generic[C]):
     def create(self, name: str, /, **settings: Any) -> C:
         return self.lookup(name).from_settings(settings)
 
-    def describe(self, component: C) -> State:
-        """Everything needed to make the component again: `create`, then `restore`."""
-        name = getattr(component, "name", None)
+    def name_of(self, component: C) -> str:
+        name = getattr(component, "name", "")
         if name not in self._entries or self.lookup(name) is not type(component):
             raise StateError(
                 f"cannot save the {self.kind} {type(component).__name__}: give its class a `name` "
                 f"of its own and pass it to {self._package}.register"
             )
+        return name
+
+    def describe(self, component: C) -> State:
+        """Everything needed to make the component again: `create`, then `restore`."""
+        name = self.name_of(component)
         return {"name": name, "settings": component.settings(), "state": component.state()}

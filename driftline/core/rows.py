@@ -18,6 +18,9 @@ class Layout(NamedTuple):
     names: tuple[str, ...] = ()
     kinds: tuple[int, ...] = ()
     classes: int = 0  # 0 for regression
+    # For estimators that expect the user's own values; empty where only codes are known.
+    values: tuple[list[str], ...] = ()  # per column, the categories by code; these lists grow
+    labels: tuple[Any, ...] = ()  # the classes by code
 
     @property
     def width(self) -> int:
@@ -27,6 +30,11 @@ class Layout(NamedTuple):
     def outputs(self) -> int:
         """The width of an answer: a probability per class, or one number."""
         return max(self.classes, 1)
+
+    @property
+    def shape(self) -> tuple[tuple[str, ...], tuple[int, ...], int]:
+        """All that a model's state depends on."""
+        return self.names, self.kinds, self.classes
 
     @property
     def categorical(self) -> np.ndarray:
@@ -44,7 +52,8 @@ class Rows(NamedTuple):
     time: np.ndarray  # seconds since 1970; NaN without a time column
     number: np.ndarray  # place in the stream, from 0
     answer: np.ndarray  # [rows, outputs] as served; NaN where nothing was known
-    memo: np.ndarray  # [rows, Model.memo_rows, outputs] float32, the model's own notes
+    memo: np.ndarray  # [rows, Model.memo_rows, outputs] float32, the model's own; see Model
+    notes: np.ndarray  # [rows, Model.note_count] float32, likewise
     chosen: np.ndarray  # the class code or number served; NaN where nothing was known
     version: np.ndarray  # of the model that served
     last_label: np.ndarray  # the newest label known when the row was served, or NaN
@@ -60,13 +69,14 @@ class Rows(NamedTuple):
         return Rows(*[field[which] for field in self])
 
     @classmethod
-    def blank(cls, size: int, layout: Layout, memo_rows: int = 0) -> "Rows":
+    def blank(cls, size: int, layout: Layout, memo_rows: int = 0, note_count: int = 0) -> "Rows":
         return cls(
             x=np.full((size, layout.width), np.nan),
             time=np.full(size, np.nan),
             number=np.arange(size, dtype=np.int64),
             answer=np.full((size, layout.outputs), np.nan),
             memo=np.full((size, memo_rows, layout.outputs), np.nan, np.float32),
+            notes=np.full((size, note_count), np.nan, np.float32),
             chosen=np.full(size, np.nan),
             version=np.zeros(size, np.int64),
             last_label=np.full(size, np.nan),

@@ -31,6 +31,7 @@ class Model(Component):
     # Notes per row, each as wide as an answer, written when predicting and kept with the row.
     # They are NaN for a row that this model did not serve, and for classes that came later.
     memo_rows: ClassVar[int] = 0
+    note_count: ClassVar[int] = 0  # the same for single numbers, however many classes there are
     tasks: ClassVar[tuple[str, ...]] = ("classify", "regress")
 
     def reset(self) -> None:
@@ -42,6 +43,10 @@ class Model(Component):
         self.seed = seed
         self.grow(layout)
         return self
+
+    def blank_rows(self, size: int = 0) -> Rows:
+        """Rows with room for this model's answers and notes."""
+        return Rows.blank(size, self.layout, self.memo_rows, self.note_count)
 
     def grow(self, layout: Layout) -> None:
         """Make room for the columns and classes so far. There may be just one class."""
@@ -59,8 +64,8 @@ class Model(Component):
     def run(self, rows: Rows, slots: np.ndarray, labels: np.ndarray) -> None:
         """Work through interleaved steps, each on the row `slots[i]`.
 
-        Where `labels[i]` is NaN, write the row's `answer` and `memo`; elsewhere learn the label.
-        `rows.y` is not for reading here.
+        Where `labels[i]` is NaN, write the row's `answer`, `memo` and `notes`; elsewhere learn the
+        label. `rows.y` is not for reading here.
         """
         asked = slots[np.isnan(labels)]
         if len(asked):

@@ -32,6 +32,10 @@ class Fit(Struct, tag="fit"):
     check: Check | None = None
     summary: str = ""
 
+    @property
+    def is_retrain(self) -> bool:
+        return self.outcome == "swapped" and self.reason != "warm-up"
+
 
 class LabelRequest(Struct, tag="label_request"):
     """A detector that works without labels asks for these ones."""

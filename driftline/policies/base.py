@@ -19,6 +19,10 @@ class Moment(NamedTuple):
     time: float = math.inf  # the newest time among their rows
 
 
+def _no_trial(rows: Rows, weights: np.ndarray) -> Callable[[Rows], np.ndarray]:
+    raise SettingError("this occasion has no model to try")
+
+
 class Occasion(NamedTuple):
     """What a policy may know when it weighs rows for a fit."""
 
@@ -30,7 +34,7 @@ class Occasion(NamedTuple):
     model: str  # its name
     seed: int
     # Fits a throwaway copy of the user's model on (rows, weights); the result answers other rows.
-    trial: Callable[[Rows, np.ndarray], Callable[[Rows], np.ndarray]]
+    trial: Callable[[Rows, np.ndarray], Callable[[Rows], np.ndarray]] = _no_trial
 
 
 class Policy(Component):
@@ -54,6 +58,10 @@ class Policy(Component):
         length, timed = self.period_span
         due = ((last.time if timed else last.labels) // length + 1) * length
         return Moment(time=due) if timed else Moment(labels=due)
+
+    def earliest_drift_fit(self, last: Moment, needs_fit: bool) -> float:
+        """The count of labels before which a drift causes no fit. Changes nothing."""
+        return 0.0
 
     def weigh(self, rows: Rows, occasion: Occasion) -> np.ndarray:
         """A weight for each labelled row of the window; 0 leaves a row out.

@@ -1,0 +1,78 @@
+"""Scores a backtest's answers, beside those of repeating the last known label."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from driftline.evaluation.metrics import ClassScores, Metrics, QuantityScores, skill
+from driftline.pipeline.predictions import Predictions
+from driftline.pipeline.steps import Steps
+from driftline.pipeline.targets import Targets
+
+
+class Piece(NamedTuple):
+    """Some consecutive rows of a backtest."""
+
+    predictions: Predictions  # their ids are the row numbers
+    labels: list[Any]  # the classes that `truth` and `predicted` index; empty for regression
+    truth: np.ndarray  # NaN without a label
+    predicted: np.ndarray  # NaN while nothing was known
+    time: np.ndarray
+
+    @property
+    def errors(self) -> np.ndarray:
+        """1 for a wrong or missing class, or the absolute error; NaN where there is no label."""
+        if self.labels:
+            return np.where(np.isnan(self.truth), np.nan, self.truth != self.predicted)
+        return np.abs(self.truth - self.predicted)
+
+
+class Scorecard:
+    """Classes go by their tickets here, since a label is scored before the loop may know it."""
+
+    def __init__(self, targets: Targets, score_from: int, beta: float) -> None:
+        self._targets, self._unscored, self._beta = targets, score_from, beta
+        self._classes = ClassScores(), ClassScores()  # the model's, the baseline's
+        self._quantities = QuantityScores(), QuantityScores()
+        self._last_label = np.nan
+
+    def add(
+        self, predictions: Predictions, truth: np.ndarray, time: np.ndarray, steps: Steps
+    ) -> Piece:
+        targets, predicted = self._targets, predictions.served.chosen
+        baseline = self._last_labels(steps)
+        scored = np.flatnonzero(~np.isnan(truth[self._unscored :])) + self._unscored
+        self._unscored = max(self._unscored - len(truth), 0)
+        if targets.task == "regress":
+            for scores, answers in zip(self._quantities, (predicted, baseline), strict=True):
+                scores.add(truth[scored], answers[scored])
+        elif targets.task == "classify":
+            learned = np.flatnonzero(targets.codes >= 0)
+            tickets = learned[np.argsort(targets.codes[learned])]
+            predicted = np.append(tickets, np.nan)[_indexes(predicted)]
+            probabilities = np.zeros((len(scored), len(targets.codes)))
+            probabilities[:, tickets] = predictions.probabilities[scored]
+            probabilities[np.isnan(predicted[scored])] = np.nan
+            true = _indexes(truth[scored])
+            self._classes[0].add(true, _indexes(predicted[scored]), probabilities)
+            self._classes[1].add(true, _indexes(baseline[scored]))
+        return Piece(predictions, list(targets.spellings), truth, predicted, time)
+
+    def metrics(self) -> tuple[Metrics, Metrics]:
+        """The model's and the baseline's."""
+        if self._targets.task == "regress":
+            model, baseline = (scores.metrics() for scores in self._quantities)
+            return {**model, "skill": skill(model["rmse"], baseline["rmse"])}, baseline
+        positive = self._targets.positive(self._targets.spellings)
+        model, baseline = (scores.metrics(positive, self._beta) for scores in self._classes)
+        return model, baseline
+
+    def _last_labels(self, steps: Steps) -> np.ndarray:
+        is_label = ~np.isnan(steps.label)
+        known = np.append(self._last_label, steps.label[is_label])
+        self._last_label = known[-1]
+        return known[np.cumsum(is_label)[~is_label]]
+
+
+def _indexes(codes: np.ndarray) -> np.ndarray:
+    return np.nan_to_num(codes, nan=-1).astype(np.int64)

@@ -1,0 +1,202 @@
+"""The loop's per-row work, before and after the model's: joining labels, recording answers."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from driftline.core.jit import kernel
+from driftline.core.rows import Rows
+from driftline.pipeline.stores import CLAIMED, WAITING
+
+# The loop's counters share one array, so that the kernels can advance them.
+ROWS, LABELS, DROPPED, LAST_LABEL, LAST_TIME, LABEL_TIME = range(6)
+# What answers: the model, the labels' running mean, or a fixed stand-in.
+MODEL, RUNNING_MEAN, STAND_IN = range(3)
+DONE, NEW_COLUMN, NEW_CLASS, CHECKPOINT = range(4)
+
+
+class Steps(NamedTuple):
+    """Predictions and labels in the order in which they happen."""
+
+    subject: np.ndarray  # a prediction's row in the batch; a label's row number in the stream
+    label: np.ndarray  # NaN for a prediction
+
+
+class Answers(NamedTuple):
+    """What was served, per row of a batch."""
+
+    answer: np.ndarray
+    chosen: np.ndarray
+    version: np.ndarray
+    classes: np.ndarray  # how many were known
+
+    @classmethod
+    def blank(cls, size: int, outputs: int) -> "Answers":
+        return cls(
+            np.empty((size, outputs)),
+            np.empty(size),
+            np.empty(size, np.int64),
+            np.empty(size, np.int64),
+        )
+
+
+def interleave(rows: int, label_rows: np.ndarray, labels: np.ndarray, after: np.ndarray) -> Steps:
+    """Steps for a batch in which label j comes once `after[j]` rows are predicted."""
+    places = after + np.arange(len(after))
+    steps = Steps(np.empty(rows + len(after), np.int64), np.full(rows + len(after), np.nan))
+    steps.subject[places], steps.label[places] = label_rows, labels
+    steps.subject[np.isnan(steps.label)] = np.arange(rows)
+    return steps
+
+
+@kernel
+def admit(
+    pending: Rows,
+    count: int,
+    tally: np.ndarray,
+    batch: tuple[np.ndarray, np.ndarray, np.ndarray],
+    steps: Steps,
+    start: int,
+    codes: np.ndarray,
+    stop: tuple[float, float, float, bool],
+) -> tuple[int, int, np.ndarray, np.ndarray, np.ndarray]:
+    """Take steps from `start` until the loop must act: store new rows, find those of labels.
+
+    Returns where and why it stopped, and per step taken its slot, label and row in the batch.
+    """
+    x, time, widths = batch
+    stop_rows, stop_labels, stop_time, started = stop
+    rows, labelled = tally[ROWS], tally[LABELS]
+    room = int(min(len(steps.label) - start, stop_rows - rows + stop_labels - labelled))
+    slots, labels, places = np.empty(room, np.int64), np.empty(room), np.empty(room, np.int64)
+    taken, position, why = 0, start, DONE
+    while position < len(steps.label) and why == DONE:
+        subject, label = steps.subject[position], steps.label[position]
+        if np.isnan(label):
+            if widths[subject] > pending.x.shape[1]:
+                why = NEW_COLUMN
+                break
+            if not np.isnan(time[subject]):
+                tally[LAST_TIME] = time[subject]
+            slot = count
+            _store(pending, slot, x, subject, tally[LAST_TIME], int(rows))
+            count += 1
+            rows += 1
+        else:
+            slot = _find(pending.number, count, subject)
+            if slot < 0 or pending.labelled_at[slot] != WAITING:
+                tally[DROPPED] += 1
+                position += 1
+                continue
+            if len(codes):
+                label = codes[int(label)]
+            if not started or (len(codes) and label < 0):
+                why = NEW_CLASS
+                break
+            pending.labelled_at[slot] = CLAIMED
+            labelled += 1
+            if pending.time[slot] > tally[LABEL_TIME]:
+                tally[LABEL_TIME] = pending.time[slot]
+            if labelled >= stop_labels or pending.time[slot] >= stop_time:
+                why = CHECKPOINT
+        slots[taken], labels[taken], places[taken] = slot, label, subject
+        taken += 1
+        position += 1
+        if rows >= stop_rows:
+            why = CHECKPOINT
+    return position, why, slots[:taken], labels[:taken], places[:taken]
+
+
+@kernel
+def settle(
+    pending: Rows,
+    window: Rows,
+    count: int,
+    tally: np.ndarray,
+    taken: tuple[np.ndarray, np.ndarray, np.ndarray],
+    serving: tuple[int, int, int, np.ndarray, np.ndarray, np.ndarray],
+    served: Answers,
+) -> tuple[int, int]:
+    """Record what was served, and move labelled rows to the window. Returns how many of each."""
+    slots, labels, places = taken
+    source, version, classes, sums, stand_in, preference = serving
+    answer = pending.answer
+    labelled = 0
+    for step in range(len(slots)):
+        slot, label = slots[step], labels[step]
+        if not np.isnan(label):
+            pending.y[slot], pending.labelled_at[slot] = label, int(tally[ROWS])
+            _copy(pending, slot, window, count + labelled)
+            sums[int(label) if classes else 0] += 1.0 if classes else label
+            tally[LAST_LABEL] = label
+            tally[LABELS] += 1
+            labelled += 1
+            continue
+        total = 0.0
+        for k in range(answer.shape[1]):
+            total += answer[slot, k]
+        if source != MODEL or not np.isfinite(total):
+            for k in range(answer.shape[1]):
+                answer[slot, k] = stand_in[k] if source == STAND_IN else sums[k] / tally[LABELS]
+        chosen = answer[slot, 0]
+        if classes and not np.isnan(chosen):
+            best = 0
+            for k in range(1, classes):
+                if answer[slot, k] * preference[k] > answer[slot, best] * preference[best]:
+                    best = k
+            chosen = float(best)
+        pending.chosen[slot], pending.version[slot] = chosen, version
+        pending.last_label[slot] = tally[LAST_LABEL]
+        place = places[step]
+        served.chosen[place], served.version[place] = chosen, version
+        served.classes[place] = classes
+        for k in range(answer.shape[1]):
+            served.answer[place, k] = answer[slot, k]
+        tally[ROWS] += 1
+    return len(slots) - labelled, labelled
+
+
+@kernel(inline=True)
+def _find(numbers: np.ndarray, count: int, wanted: int) -> int:
+    # Recent rows lie side by side, so the first guess is nearly always right.
+    low, high = 0, count - 1
+    guess = high - (numbers[high] - wanted) if count else -1
+    if 0 <= guess < count and numbers[guess] == wanted:
+        return guess
+    while low < high:
+        middle = (low + high) // 2
+        if numbers[middle] < wanted:
+            low = middle + 1
+        else:
+            high = middle
+    return low if count and numbers[low] == wanted else -1
+
+
+@kernel(inline=True)
+def _store(rows: Rows, slot: int, x: np.ndarray, place: int, time: float, number: int) -> None:
+    for column in range(rows.x.shape[1]):
+        rows.x[slot, column] = x[place, column]
+    for k in range(rows.answer.shape[1]):
+        rows.answer[slot, k] = np.nan
+        for note in range(rows.memo.shape[1]):
+            rows.memo[slot, note, k] = np.nan
+    for note in range(rows.notes.shape[1]):
+        rows.notes[slot, note] = np.nan
+    rows.time[slot], rows.number[slot] = time, number
+    rows.y[slot], rows.labelled_at[slot] = np.nan, WAITING
+
+
+@kernel(inline=True)
+def _copy(source: Rows, at: int, target: Rows, to: int) -> None:
+    for column in range(source.x.shape[1]):
+        target.x[to, column] = source.x[at, column]
+    for k in range(source.answer.shape[1]):
+        target.answer[to, k] = source.answer[at, k]
+        for note in range(source.memo.shape[1]):
+            target.memo[to, note, k] = source.memo[at, note, k]
+    for note in range(source.notes.shape[1]):
+        target.notes[to, note] = source.notes[at, note]
+    target.time[to], target.number[to] = source.time[at], source.number[at]
+    target.chosen[to], target.version[to] = source.chosen[at], source.version[at]
+    target.last_label[to], target.y[to] = source.last_label[at], source.y[at]
+    target.labelled_at[to] = source.labelled_at[at]

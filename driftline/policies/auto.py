@@ -1,0 +1,7 @@
+"""The default policy."""
+
+from driftline.policies.pace import Pace
+
+
+class AutoPolicy(Pace):
+    name = "auto"
