@@ -1,0 +1,33 @@
+"""The Hoeffding tree: Domingos and Hulten, "Mining high-speed data streams", 2000."""
+
+import numpy as np
+
+from driftline.core.jit import kernel
+from driftline.models.online.grove import Grove, Plan, find_node, needs_room
+from driftline.models.online.leaves import leaf_answer
+from driftline.models.online.model import SplittingModel, Steps, step_weight
+from driftline.models.online.splitting import tree_learn
+
+
+class HoeffdingTree(SplittingModel):
+    name = "hoeffding"
+
+    def advance(self, steps: Steps, start: int) -> int:
+        return _advance(self.grove, self.plan, steps, start)
+
+
+@kernel
+def _advance(grove: Grove, plan: Plan, steps: Steps, start: int) -> int:
+    tree = np.int64(0)
+    for i in range(start, len(steps.slots)):
+        slot, label = steps.slots[i], steps.labels[i]
+        row = steps.x[slot]
+        if np.isnan(label):
+            leaf_answer(grove, plan, tree, find_node(grove, plan, tree, row), row)
+            for k in range(len(plan.answer)):
+                steps.answer[slot, k] = plan.answer[k]
+        elif needs_room(grove, plan):
+            return i
+        else:
+            tree_learn(grove, plan, tree, row, label, step_weight(steps, i))
+    return len(steps.slots)

@@ -1,0 +1,174 @@
+"""Growing trees as fixed-width arrays: their layout, their size and the way to a leaf."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from driftline.core.jit import kernel
+from driftline.core.random import below, random_state
+from driftline.core.rows import Layout
+from driftline.core.state import require, require_within
+
+# A node. A split's children are CHILD and CHILD + 1. A leaf has no COLUMN, and CHILD is its number.
+COLUMN, CHILD, MISSING_RIGHT, RIGHT_BUCKETS = range(4)
+NO_COLUMN = -1
+
+# A leaf's tallies. TOTAL includes the weight inherited at the split; the last three are regression's.
+TOTAL, NEXT_ATTEMPT, PLAIN_LOSS, MODEL_LOSS, TARGET_MEAN, TARGET_SQUARES, INTERCEPT = range(7)
+
+# A leaf describes each column that it watches once per group of rows: all of them, then each class.
+# For regression the rows above and below the leaf's mean stand in for classes, weighted by their
+# distance from it, and a last group holds the slopes of the leaf's linear model.
+ALL, ABOVE, BELOW, SLOPES = range(4)
+
+# The cells that describe a column. A categorical one has WEIGHT, then the weight in each bucket.
+WEIGHT, MEAN, SQUARES, LOW, HIGH = range(5)
+BUCKETS = 32
+NUMERIC_CELLS, CATEGORICAL_CELLS = 5, 1 + BUCKETS
+
+
+class Grove(NamedTuple):
+    sizes: np.ndarray  # [trees] leaves in use
+    nodes: np.ndarray  # [trees, 2 * room, 4]
+    thresholds: np.ndarray  # [trees, 2 * room] a larger number goes right
+    tallies: np.ndarray  # [trees, room, 7]
+    inherited: np.ndarray  # [trees, room, groups] weight estimated when the leaf was made
+    seen: np.ndarray  # [trees, room, groups] weight since then
+    watched: np.ndarray  # [trees, room, watch] columns
+    cells: np.ndarray  # [trees, room, groups, cells] for each watched column in turn
+    random: np.ndarray
+
+    @property
+    def room(self) -> int:
+        return self.tallies.shape[1]
+
+    @classmethod
+    def seedlings(cls, trees: int, seed: int) -> "Grove":
+        """Trees of one leaf each, which watch nothing until they are `resized`."""
+        shapes = _shapes(trees, 1, Layout(), 0)
+        arrays = {name: np.zeros(shape) for name, shape in shapes.items()}
+        arrays |= {name: arrays[name].astype(np.int64) for name in ("sizes", "nodes", "watched")}
+        arrays["sizes"][:] = 1
+        arrays["nodes"][:, 0, COLUMN] = NO_COLUMN
+        return cls(**arrays, random=random_state(seed))
+
+    def resized(self, room: int, layout: Layout, watch: int) -> "Grove":
+        """A larger copy. Leaves that may now watch more columns take the newest."""
+        arrays = {}
+        for name, shape in _shapes(len(self.sizes), room, layout, watch).items():
+            old = getattr(self, name)
+            arrays[name] = np.zeros(shape, old.dtype)
+            arrays[name][tuple(map(slice, old.shape))] = old
+        known = self.watched.shape[2]
+        arrays["watched"][:, :, known:] = np.arange(layout.width - (watch - known), layout.width)
+        return self._replace(**arrays)
+
+    def check(self, trees: int, layout: Layout, watch: int) -> None:
+        for name, shape in _shapes(trees, self.room, layout, watch).items():
+            require(getattr(self, name).shape == shape, f"the trees' {name} have the wrong shape")
+        require(self.random.shape == (1,), "the trees' random state has the wrong shape")
+        require_within(self.sizes, 1, self.room + 1, "a tree's size")
+        require_within(self.watched, 0, layout.width, "a watched column")
+        for size, nodes, watched in zip(self.sizes, self.nodes, self.watched, strict=True):
+            columns, children = nodes[: 2 * size - 1, COLUMN], nodes[: 2 * size - 1, CHILD]
+            splits = np.flatnonzero(columns != NO_COLUMN)
+            require_within(columns, NO_COLUMN, layout.width, "a split's column")
+            require_within(children[splits], splits + 1, 2 * size - 2, "a split's child")
+            require_within(children[columns == NO_COLUMN], 0, size, "a leaf")
+            needed = _cell_counts(layout)[watched[:size]].sum(axis=1)
+            require(needed.max() <= self.cells.shape[3], "a leaf watches too much")
+
+
+class Plan(NamedTuple):
+    """How trees grow, and space to work in. None of it is saved."""
+
+    categorical: np.ndarray  # [width]
+    answer: np.ndarray  # [outputs]
+    work: np.ndarray  # [4, groups]
+    classes: int
+    max_leaves: int = 1
+    grace: float = 0.0  # weight between attempts to split
+    surprise: float = 0.0  # ln(1 / delta)
+    tie: float = 0.0
+
+
+def group_count(layout: Layout) -> int:
+    return 1 + (layout.classes or SLOPES)
+
+
+def leaf_bytes(layout: Layout, watch: int) -> int:
+    return 8 * sum(int(np.prod(shape)) for shape in _shapes(1, 1, layout, watch).values())
+
+
+def _cell_counts(layout: Layout) -> np.ndarray:
+    return np.where(layout.categorical, CATEGORICAL_CELLS, NUMERIC_CELLS)
+
+
+def _shapes(trees: int, room: int, layout: Layout, watch: int) -> dict[str, tuple[int, ...]]:
+    groups = group_count(layout) if layout != Layout() else 0
+    cells = int(np.sort(_cell_counts(layout))[::-1][:watch].sum())
+    return {
+        "sizes": (trees,),
+        "nodes": (trees, 2 * room, 4),
+        "thresholds": (trees, 2 * room),
+        "tallies": (trees, room, 7),
+        "inherited": (trees, room, groups),
+        "seen": (trees, room, groups),
+        "watched": (trees, room, watch),
+        "cells": (trees, room, groups, cells),
+    }
+
+
+@kernel
+def bucket_of(value: float, node: int) -> int:
+    """Later categories share buckets, differently at each node, so a deeper split can part them."""
+    code = max(int(value), 0)
+    if code < BUCKETS:
+        return code
+    return ((code * (2 * node + 1) * 0x9E3779B1) >> 27) & (BUCKETS - 1)
+
+
+@kernel
+def find_node(grove: Grove, plan: Plan, tree: int, row: np.ndarray) -> int:
+    """The node of the leaf that a row reaches."""
+    nodes, node = grove.nodes[tree], np.int64(0)
+    while nodes[node, COLUMN] != NO_COLUMN:
+        column = nodes[node, COLUMN]
+        value = row[column]
+        if np.isnan(value):
+            right = nodes[node, MISSING_RIGHT] & 1
+        elif plan.categorical[column]:
+            right = nodes[node, RIGHT_BUCKETS] >> bucket_of(value, node) & 1
+        else:
+            right = int(value > grove.thresholds[tree, node])
+        node = nodes[node, CHILD] + right
+    return node
+
+
+@kernel
+def new_leaf(grove: Grove, plan: Plan, tree: int, node: int, leaf: int) -> None:
+    """Make a node an empty leaf that watches a random choice of columns."""
+    grove.nodes[tree, node, COLUMN], grove.nodes[tree, node, CHILD] = NO_COLUMN, leaf
+    grove.tallies[tree, leaf].fill(0.0)
+    grove.inherited[tree, leaf].fill(0.0)
+    grove.seen[tree, leaf].fill(0.0)
+    grove.cells[tree, leaf].fill(0.0)
+    watched, width, taken = grove.watched[tree, leaf], len(plan.categorical), 0
+    for column in range(width):  # selection sampling: Knuth, TAOCP volume 2, algorithm S
+        if below(grove.random, width - column) < len(watched) - taken:
+            watched[taken] = column
+            taken += 1
+
+
+@kernel
+def replant(grove: Grove, plan: Plan, tree: int) -> None:
+    grove.sizes[tree] = 1
+    new_leaf(grove, plan, tree, np.int64(0), np.int64(0))
+
+
+@kernel
+def needs_room(grove: Grove, plan: Plan) -> bool:
+    largest = 0
+    for size in grove.sizes:
+        largest = max(largest, size)
+    return largest == grove.tallies.shape[1] < plan.max_leaves

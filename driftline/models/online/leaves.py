@@ -1,0 +1,219 @@
+"""What a leaf learns from a row, and what it answers.
+
+A leaf has a plain answer (its classes' shares, or its mean) and a model (naive Bayes, or a linear
+one), and serves whichever has done better on its own rows: Holmes, Kirkby and Pfahringer, 2005.
+"""
+
+import math
+
+import numpy as np
+
+from driftline.core.jit import kernel
+from driftline.models.online.grove import (
+    ABOVE,
+    ALL,
+    BELOW,
+    CATEGORICAL_CELLS,
+    CHILD,
+    HIGH,
+    INTERCEPT,
+    LOW,
+    MEAN,
+    MODEL_LOSS,
+    NUMERIC_CELLS,
+    PLAIN_LOSS,
+    SLOPES,
+    SQUARES,
+    TARGET_MEAN,
+    TARGET_SQUARES,
+    TOTAL,
+    WEIGHT,
+    Grove,
+    Plan,
+    bucket_of,
+)
+from driftline.models.scores import softmax
+
+PRIOR_WEIGHT = 0.5  # of the whole leaf in a class's estimates, so that no variance or share is zero
+MAX_DISTANCE = 50.0  # in variances: one wild cell cannot outvote all the others
+NO_VARIANCE = 1e-200
+LOSS_DECAY = 0.95
+STEP = 0.2  # the share of a row's error that the linear model corrects
+MAX_DEVIATIONS = 3.0
+
+
+@kernel
+def naive_bayes(grove: Grove, plan: Plan, tree: int, node: int, row: np.ndarray) -> None:
+    """Each class's log score, in `plan.answer`. A class that the leaf has not seen has -inf."""
+    leaf = grove.nodes[tree, node, CHILD]
+    cells, seen = grove.cells[tree, leaf], grove.seen[tree, leaf]
+    # Twice the log score is `sums` plus the log of `products`, which spares a log per column.
+    sums, products = plan.answer, plan.work[0]
+    for k in range(plan.classes):
+        sums[k], products[k] = 0.0, (seen[k + 1] + grove.inherited[tree, leaf, k + 1]) ** 2
+    end = 0
+    for column in grove.watched[tree, leaf]:
+        at, value, categorical = end, row[column], plan.categorical[column]
+        end += CATEGORICAL_CELLS if categorical else NUMERIC_CELLS
+        if np.isnan(value) or cells[ALL, at + WEIGHT] == 0:
+            continue
+        cell = at + 1 + bucket_of(value, node) if categorical else at + SQUARES
+        pooled = cells[ALL, cell] / cells[ALL, at + WEIGHT]  # the bucket's share, or the variance
+        if pooled < NO_VARIANCE:
+            continue
+        for k in range(plan.classes):
+            if seen[k + 1] == 0:
+                continue
+            weight = cells[k + 1, at + WEIGHT]
+            inverse = (weight + PRIOR_WEIGHT) / (cells[k + 1, cell] + PRIOR_WEIGHT * pooled)
+            if categorical:
+                products[k] /= inverse * inverse
+            else:
+                mean = cells[k + 1 if weight > 0 else ALL, at + MEAN]
+                sums[k] -= min((value - mean) ** 2 * inverse, MAX_DISTANCE)
+                products[k] *= inverse * pooled
+            if not 1e-100 < products[k] < 1e100:
+                sums[k] += math.log(products[k])
+                products[k] = 1.0
+    for k in range(plan.classes):
+        sums[k] = 0.5 * (sums[k] + math.log(products[k])) if seen[k + 1] > 0 else -np.inf
+
+
+@kernel
+def likeliest(scores: np.ndarray) -> int:
+    best = 0
+    for k in range(1, len(scores)):
+        if scores[k] > scores[best]:
+            best = k
+    return best
+
+
+@kernel
+def leaf_answer(grove: Grove, plan: Plan, tree: int, node: int, row: np.ndarray) -> None:
+    """The classes' probabilities or the number, in `plan.answer`."""
+    leaf = grove.nodes[tree, node, CHILD]
+    tally = grove.tallies[tree, leaf]
+    use_model = grove.seen[tree, leaf, ALL] > 0 and tally[MODEL_LOSS] <= tally[PLAIN_LOSS]
+    answer = plan.answer
+    if not plan.classes:
+        answer[0] = _linear(grove, plan, tree, node, row, 0.0) if use_model else tally[TARGET_MEAN]
+        return
+    if use_model:
+        naive_bayes(grove, plan, tree, node, row)
+        softmax(answer)
+    else:
+        _shares(grove, plan, tree, leaf)
+    doubt = 1 / (1 + tally[TOTAL])  # one imagined row, of no class in particular
+    for k in range(plan.classes):
+        answer[k] += doubt * (1 / plan.classes - answer[k])
+
+
+@kernel
+def learn_class(
+    grove: Grove, plan: Plan, tree: int, node: int, row: np.ndarray, label: int, weight: float
+) -> int:
+    """Returns the class that the leaf would have chosen."""
+    leaf = grove.nodes[tree, node, CHILD]
+    tally = grove.tallies[tree, leaf]
+    _shares(grove, plan, tree, leaf)
+    plain = modelled = likeliest(plan.answer)
+    if grove.seen[tree, leaf, ALL] > 0:
+        naive_bayes(grove, plan, tree, node, row)
+        modelled = likeliest(plan.answer)
+    chosen = modelled if tally[MODEL_LOSS] <= tally[PLAIN_LOSS] else plain
+    if weight > 0:
+        tally[PLAIN_LOSS] += weight * (plain != label)
+        tally[MODEL_LOSS] += weight * (modelled != label)
+        tally[TOTAL] += weight
+        observe(grove, plan, tree, node, row, np.int64(ALL), weight)
+        observe(grove, plan, tree, node, row, label + 1, weight)
+    return chosen
+
+
+@kernel
+def learn_number(
+    grove: Grove, plan: Plan, tree: int, node: int, row: np.ndarray, label: float, weight: float
+) -> float:
+    """Returns the number that the leaf would have answered."""
+    tally = grove.tallies[tree, grove.nodes[tree, node, CHILD]]
+    plain, modelled = tally[TARGET_MEAN], _linear(grove, plan, tree, node, row, 0.0)
+    chosen = modelled if tally[MODEL_LOSS] <= tally[PLAIN_LOSS] else plain
+    if weight <= 0:
+        return chosen
+    if tally[TOTAL] == 0:
+        plain = modelled = tally[TARGET_MEAN] = tally[INTERCEPT] = label
+    residual = label - plain
+    tally[PLAIN_LOSS] = LOSS_DECAY * tally[PLAIN_LOSS] + abs(residual)
+    tally[MODEL_LOSS] = LOSS_DECAY * tally[MODEL_LOSS] + abs(label - modelled)
+    tally[TOTAL] += weight
+    tally[TARGET_MEAN] += residual * weight / tally[TOTAL]
+    tally[TARGET_SQUARES] += weight * residual * residual
+    _linear(grove, plan, tree, node, row, STEP * (label - modelled))
+    observe(grove, plan, tree, node, row, np.int64(ALL), weight)
+    if weight * abs(residual) > 0:
+        side = ABOVE if residual > 0 else BELOW
+        observe(grove, plan, tree, node, row, side, weight * abs(residual))
+    return chosen
+
+
+@kernel
+def observe(
+    grove: Grove, plan: Plan, tree: int, node: int, row: np.ndarray, group: int, weight: float
+) -> None:
+    """Add a row to one group's description of each watched column."""
+    leaf = grove.nodes[tree, node, CHILD]
+    grove.seen[tree, leaf, group] += weight
+    cells, end = grove.cells[tree, leaf, group], 0
+    for column in grove.watched[tree, leaf]:
+        at, value, categorical = end, row[column], plan.categorical[column]
+        end += CATEGORICAL_CELLS if categorical else NUMERIC_CELLS
+        if np.isnan(value):
+            continue
+        before = cells[at + WEIGHT]
+        cells[at + WEIGHT] = before + weight
+        if categorical:
+            cells[at + 1 + bucket_of(value, node)] += weight
+        elif before == 0:
+            cells[at + MEAN] = cells[at + LOW] = cells[at + HIGH] = value
+        else:
+            gap = value - cells[at + MEAN]
+            move = gap * weight / (before + weight)
+            cells[at + MEAN] += move
+            cells[at + SQUARES] += before * gap * move
+            cells[at + LOW] = min(cells[at + LOW], value)
+            cells[at + HIGH] = max(cells[at + HIGH], value)
+
+
+@kernel
+def _shares(grove: Grove, plan: Plan, tree: int, leaf: int) -> None:
+    total = grove.tallies[tree, leaf, TOTAL]
+    for k in range(plan.classes):
+        weight = grove.seen[tree, leaf, k + 1] + grove.inherited[tree, leaf, k + 1]
+        plan.answer[k] = weight / total if total > 0 else 0.0
+
+
+@kernel
+def _linear(
+    grove: Grove, plan: Plan, tree: int, node: int, row: np.ndarray, correction: float
+) -> float:
+    """The linear model's answer, after a step that moves it by about `correction`."""
+    leaf = grove.nodes[tree, node, CHILD]
+    cells, watched = grove.cells[tree, leaf], grove.watched[tree, leaf]
+    grove.tallies[tree, leaf, INTERCEPT] += correction / 2
+    answer, end = grove.tallies[tree, leaf, INTERCEPT], 0
+    for column in watched:
+        at, value, categorical = end, row[column], plan.categorical[column]
+        end += CATEGORICAL_CELLS if categorical else NUMERIC_CELLS
+        if np.isnan(value):
+            continue
+        if categorical:
+            cell, size = at + 1 + bucket_of(value, node), 1.0
+        elif cells[ALL, at + SQUARES] > NO_VARIANCE:
+            deviation = math.sqrt(cells[ALL, at + SQUARES] / cells[ALL, at + WEIGHT])
+            size = (value - cells[ALL, at + MEAN]) / deviation
+            cell, size = at, min(max(size, -MAX_DEVIATIONS), MAX_DEVIATIONS)
+        else:
+            continue
+        cells[SLOPES, cell] += correction * size / (2 * len(watched))
+        answer += cells[SLOPES, cell] * size
+    return answer
