@@ -5,7 +5,7 @@ import hashlib
 import inspect
 import threading
 from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Any, TypeVar, overload
 
@@ -21,16 +21,25 @@ _decorating = threading.Lock()
 @overload
 def kernel(function: F, /) -> F: ...
 @overload
-def kernel(*, nogil: bool = ..., inline: bool = ...) -> Callable[[F], F]: ...
-def kernel(function: Any = None, /, *, nogil: bool = False, inline: bool = False) -> Any:
+def kernel(*, nogil: bool = ..., inline: bool = ..., lean: bool = ...) -> Callable[[F], F]: ...
+def kernel(
+    function: Any = None, /, *, nogil: bool = False, inline: bool = False, lean: bool = False
+) -> Any:
     """Compile on first call.
 
     `nogil` is for long fits only: a short kernel that gives up the GIL waits to get it back.
+    A `lean` kernel allocates nothing and returns no array, so it skips reference counting, which
+    is most of the cost of passing tuples of arrays between kernels.
     """
     if function is None:
-        return lambda function: kernel(function, nogil=nogil, inline=inline)  # type: ignore[call-overload]
+        return partial(kernel, nogil=nogil, inline=inline, lean=lean)
     compiled = numba.njit(
-        function, nogil=nogil, inline="always" if inline else "never", error_model="numpy"
+        function,
+        nogil=nogil,
+        inline="always" if inline else "never",
+        error_model="numpy",
+        no_cfunc_wrapper=True,  # never used, and slow to compile
+        **({"_nrt": False, "forceinline": True} if lean else {}),
     )
     if not numba.config.DISABLE_JIT:
         # numba reads the folder once, here. With nowhere to write, every start compiles.

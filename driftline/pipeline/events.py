@@ -4,15 +4,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-
-class Drift(Struct, tag="drift"):
-    row: int
-    since: int  # the row at which it began
-    source: str  # what was watched: errors, labels or features
-    detector: str
-    features: list[str] = []  # the most changed first
-    retrain: bool = True  # whether it calls for a new model
-    summary: str = ""
+from driftline.pipeline.incidents import Drift
 
 
 class Check(Struct):
