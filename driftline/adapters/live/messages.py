@@ -1,5 +1,6 @@
 """Turns JSON events and labels into one call of the loop."""
 
+from collections.abc import Callable
 from typing import Any
 
 import msgspec
@@ -49,11 +50,13 @@ def parse(data: bytes) -> Any:
         raise Rejected(_TOO_DEEP) from None
 
 
-def check_nesting(values: list[Any], data: bytes) -> None:
-    """Refuse any of the values parsed from `data` that is nested past the limit."""
-    # Counting brackets settles nearly every message, without a look at its fields.
-    if data.count(b"{") + data.count(b"[") - len(values) < MAX_NESTING:
-        return
+def surely_shallow(data: bytes, objects: int = 1) -> bool:
+    """Counting brackets clears nearly every message of `check_nesting`, at far less cost."""
+    return data.count(b"{") + data.count(b"[") - objects < MAX_NESTING
+
+
+def check_nesting(message: Any) -> None:
+    values = [message]
     for _ in range(MAX_NESTING):
         values = [
             part
@@ -69,11 +72,12 @@ def check_nesting(values: list[Any], data: bytes) -> None:
 class Decoder:
     """Adds messages to a batch. A rejected message leaves the batch as it was.
 
-    A dot in the name of the id or the target reaches into a nested object.
+    A dot in the name of the id or the target reaches into a nested object. An event with neither
+    an id nor a key gets one from `new_id`, if that is given.
     """
 
-    def __init__(self, id_field: str, target: str) -> None:
-        self.id_field, self.target = id_field, target
+    def __init__(self, id_field: str, target: str, new_id: Callable[[], Id] | None = None) -> None:
+        self.id_field, self.target, self._new_id = id_field, target, new_id
 
     def add_event(self, batch: Batch, value: bytes | None, key: bytes | None = None) -> bool:
         """Returns whether the event carried its label. The key stands in for a missing id."""
@@ -83,7 +87,7 @@ class Decoder:
         self.add_parsed_label(batch, _message(value), key)
 
     def add_parsed_event(self, batch: Batch, event: Any, key: bytes | None = None) -> bool:
-        row_id, label = self._split(event, key)
+        row_id, label = self._split(event, key, self._new_id)
         batch.rows.append(event)
         batch.ids.append(row_id)
         if label is None:
@@ -92,18 +96,20 @@ class Decoder:
         return True
 
     def add_parsed_label(self, batch: Batch, message: Any, key: bytes | None = None) -> None:
-        row_id, label = self._split(message, key)
+        row_id, label = self._split(message, key, None)
         if label is None:
             raise Rejected("is missing or null", self.target)
         _append_label(batch, row_id, label)
 
-    def _split(self, message: Any, key: bytes | None) -> tuple[Id, Any]:
+    def _split(
+        self, message: Any, key: bytes | None, new_id: Callable[[], Id] | None
+    ) -> tuple[Id, Any]:
         """Take the id and the label out, so that neither can become a feature."""
         if type(message) is not dict:
             raise Rejected("not a JSON object")
         row_id = _take(message, self.id_field)
         if row_id is None:
-            row_id = self._key_as_id(key)
+            row_id = new_id() if new_id and key is None else self._key_as_id(key)
         if type(row_id) is str:
             if not 0 < len(row_id) <= MAX_TEXT:
                 raise Rejected(f"must have 1 to {MAX_TEXT:,} characters", self.id_field)
@@ -129,7 +135,8 @@ def _message(value: bytes | None) -> Any:
     if len(value) > MAX_MESSAGE_BYTES:
         raise Rejected(f"the message has {len(value):,} bytes; the limit is {MAX_MESSAGE_BYTES:,}")
     message = parse(value)
-    check_nesting([message], value)
+    if not surely_shallow(value):
+        check_nesting(message)
     return message
 
 

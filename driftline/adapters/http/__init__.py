@@ -1,0 +1,1 @@
+"""`driftline serve`, read-only replicas, and the status pages of a Kafka worker."""

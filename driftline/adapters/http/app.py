@@ -1,0 +1,78 @@
+"""The routes of a learning server and of a read-only replica."""
+
+from collections.abc import Callable
+from typing import get_args
+
+import msgspec
+from starlette.requests import Request
+from starlette.responses import Response
+from starlette.routing import Route, Router
+
+from driftline.adapters.http import openapi
+from driftline.adapters.http.intake import Intake, id_maker, read_batch, read_body
+from driftline.adapters.http.monitor import Pages, Source
+from driftline.adapters.http.replies import Refusal, json_reply
+from driftline.adapters.live.answers import Answer
+from driftline.adapters.live.journal import Action, Command
+from driftline.adapters.live.messages import Batch, Decoder
+from driftline.adapters.live.metrics import Metrics
+from driftline.core.errors import DriftlineError
+
+
+class _Choice(msgspec.Struct, forbid_unknown_fields=True):
+    version: int | None = None
+
+
+class Api:
+    """Without `command`, the server is read-only: it answers events and takes nothing else."""
+
+    def __init__(
+        self,
+        source: Source,
+        metrics: Metrics,
+        serve: Callable[[Batch], list[Answer]],
+        command: Callable[[Command], None] | None,
+    ) -> None:
+        options = next(iter(source.shards().values())).loop.options
+        self._decoder = Decoder(options.id_field, options.target, id_maker())
+        self._intake, self._command = Intake(serve), command
+        self._pages = Pages(source, metrics)
+
+    def router(self) -> Router:
+        decoder = self._decoder
+        return Router(
+            [
+                Route("/predict", self.predict, methods=["POST"]),
+                Route("/labels", self.labels, methods=["POST"]),
+                Route("/models/{action}", self.order, methods=["POST"]),
+                *self._pages.routes(),
+                *openapi.routes(decoder.id_field, decoder.target, self._command is not None),
+            ]
+        )
+
+    async def predict(self, request: Request) -> Response:
+        batch, listed = read_batch(await read_body(request), self._decoder.add_parsed_event)
+        answers = await self._intake.submit(batch)
+        return json_reply(answers if listed else answers[0])
+
+    async def labels(self, request: Request) -> Response:
+        self._writer()
+        batch, _ = read_batch(await read_body(request), self._decoder.add_parsed_label)
+        await self._intake.submit(batch)
+        return json_reply({"accepted": len(batch.labels)})
+
+    async def order(self, request: Request) -> Response:
+        command, action = self._writer(), request.path_params["action"]
+        if action not in get_args(Action):
+            raise Refusal(404, f"no such order; choose from: {', '.join(get_args(Action))}")
+        try:
+            choice = msgspec.json.decode(await read_body(request) or b"{}", type=_Choice)
+            command(Command(action, choice.version))
+        except (msgspec.DecodeError, UnicodeDecodeError, DriftlineError) as error:
+            raise Refusal(422, str(error)) from None
+        return self._pages.models(request)
+
+    def _writer(self) -> Callable[[Command], None]:
+        if self._command is None:
+            raise Refusal(403, "this replica is read-only; send labels and orders to Kafka")
+        return self._command

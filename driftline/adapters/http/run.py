@@ -1,0 +1,72 @@
+"""Runs a learning server, or a replica, until it is told to stop."""
+
+import asyncio
+import contextlib
+import itertools
+import logging
+import signal
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+import uvicorn
+
+from driftline.adapters.http.app import Api
+from driftline.adapters.http.server import Listener
+from driftline.adapters.http.service import Service
+from driftline.adapters.http.store import FolderStore
+from driftline.adapters.live.metrics import Metrics
+from driftline.adapters.live.start import check_settings, new_loop
+from driftline.adapters.settings import Settings
+from driftline.pipeline.options import Options
+
+log = logging.getLogger(__name__)
+
+ADDRESS_FILE = "address"
+_TENDS_A_SECOND = 100
+
+
+@contextlib.contextmanager
+def open_service(settings: Settings, metrics: Metrics) -> Iterator[Service]:
+    options, given = settings.of(Options), settings.given_of(Options)
+    with contextlib.closing(FolderStore(Path(settings.require("state")), settings.fsync)) as store:
+        service = Service(store, lambda: new_loop(options, given, settings.warm_start), metrics)
+        check_settings(service.loop, given)
+        yield service
+        service.close()
+
+
+def run_server(settings: Settings, listener: Listener) -> None:
+    metrics = Metrics()
+    with open_service(settings, metrics) as service:
+        with contextlib.suppress(OSError):  # a full disk must not keep the status pages down
+            Path(settings.require("state"), ADDRESS_FILE).write_text(listener.url)
+        ticks = itertools.count()
+
+        def tend() -> None:
+            service.tend()
+            if next(ticks) % _TENDS_A_SECOND == 0:
+                service.flush()
+
+        run_api(listener, Api(service, metrics, service.serve, service.command), tend)
+
+
+def run_api(listener: Listener, api: Api, tend: Callable[[], None]) -> None:
+    """`tend` is called between requests; its exception stops the server."""
+    server = listener.server(api.router())
+    # uvicorn raises a signal again once it has stopped, which would skip the last snapshot.
+    for stop in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(stop, server.handle_exit)
+    log.info("listening on %s", listener.url, extra={"fields": {"url": listener.url}})
+    with asyncio.Runner(loop_factory=server.config.get_loop_factory()) as runner:
+        runner.run(_serve(server, listener, tend))
+
+
+async def _serve(server: uvicorn.Server, listener: Listener, tend: Callable[[], None]) -> None:
+    serving = asyncio.create_task(server.serve([listener.socket]))
+    try:
+        while not serving.done():
+            tend()
+            await asyncio.sleep(1 / _TENDS_A_SECOND)
+    finally:
+        server.should_exit = True
+        await serving

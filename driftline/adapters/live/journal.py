@@ -1,0 +1,83 @@
+"""The journal: every call that changed the loop, so that replaying them rebuilds it."""
+
+from collections.abc import Iterable
+from typing import Literal, Protocol
+
+import msgspec
+from msgspec import Struct
+
+from driftline.adapters.live.messages import Batch
+from driftline.core.errors import DataError, StateError
+from driftline.pipeline.fitting import FitResult
+from driftline.pipeline.stealthy import Stealthy
+
+Action = Literal["rollback", "pin", "unpin", "retrain"]
+
+_JSON, _FIT = b"J", b"F"
+
+
+class Command(Struct, tag="command", forbid_unknown_fields=True):
+    """An operator's order. A rollback or a pin without a version picks the obvious one."""
+
+    action: Action
+    version: int | None = None
+
+
+class Install(Struct):
+    """A finished fit, at the place in the stream where it took over."""
+
+    result: bytes
+
+
+Entry = Batch | Command | Install
+
+_encode = msgspec.json.Encoder().encode
+_decode = msgspec.json.Decoder(Batch | Command).decode
+
+
+class Store(Protocol):
+    """Where the journal is kept."""
+
+    def read(self) -> tuple[bytes | None, Iterable[bytes]]:
+        """The last snapshot, if there is one, and the entries after it."""
+
+    def append(self, entry: bytes) -> None: ...
+
+    def snapshot(self, state: bytes) -> None:
+        """Keep this state in place of everything before it."""
+
+
+def pack(entry: Entry) -> bytes:
+    # JSON holds exactly what JSON input can, integers beyond 64 bits included.
+    return _FIT + entry.result if isinstance(entry, Install) else _JSON + _encode(entry)
+
+
+def unpack(data: bytes) -> Entry:
+    try:
+        return Install(data[1:]) if data[:1] == _FIT else _decode(data[1:])
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+        raise StateError(f"the journal is damaged: {error}") from None
+
+
+def apply(loop: Stealthy, entry: Entry) -> None:
+    """Make an entry's call. It never fits: a fit's result is an entry of its own."""
+    match entry:
+        case Batch(rows, ids, label_ids, labels, after):
+            loop.process(rows, ids, label_ids, labels, after, skip_bad=True)
+        case Install(result):
+            loop.install(FitResult.from_bytes(result))
+        case Command("rollback", version):
+            loop.rollback(version)
+        case Command("pin", version):
+            loop.pin(version)
+        case Command("unpin"):
+            loop.unpin()
+        case Command("retrain"):
+            loop.request_fit()
+
+
+def replay(loop: Stealthy, data: bytes) -> None:
+    try:
+        apply(loop, unpack(data))
+    except DataError as error:
+        raise StateError(f"the journal does not fit its snapshot: {error}") from None

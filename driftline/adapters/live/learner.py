@@ -1,0 +1,124 @@
+"""A loop whose every change is written to a store, and whose fits run in the background."""
+
+import logging
+import time
+from collections.abc import Callable
+
+import msgspec
+
+from driftline.adapters.live.fits import BackgroundFit
+from driftline.adapters.live.journal import Command, Entry, Install, Store, apply, pack, replay
+from driftline.adapters.live.messages import Batch
+from driftline.adapters.live.metrics import Metrics
+from driftline.adapters.live.start import live_loop
+from driftline.core.errors import StateError
+from driftline.pipeline.events import Event
+from driftline.pipeline.predictions import Predictions
+from driftline.pipeline.stealthy import Stealthy
+
+log = logging.getLogger(__name__)
+
+MIN_JOURNAL_BYTES = 32 << 20
+MAX_REPLAY_SECONDS = 5.0
+# Seconds of work for each second spent on snapshots, when replay time is what calls for them.
+WORK_PER_SNAPSHOT = 50
+
+
+class Learner:
+    """Restores the loop from the store, or takes a new one from `start`.
+
+    After an error from the store, memory is ahead of it: close this learner and make another.
+    """
+
+    def __init__(self, store: Store, start: Callable[[], Stealthy], metrics: Metrics) -> None:
+        self._store, self._metrics = store, metrics
+        self._fit: BackgroundFit | None = None
+        state, entries = store.read()
+        self.loop = start() if state is None else live_loop(state)
+        self._has_snapshot = state is not None
+        self._state_bytes, self._snapshot_seconds = len(state or b""), 0.0
+        self.journal_bytes, self._replay_seconds = 0, 0.0
+        del state
+        for entry in entries:
+            if not self._has_snapshot:
+                raise StateError("the journal has lost the snapshot that it starts from")
+            replay(self.loop, entry)
+            self.journal_bytes += len(entry)
+        self._events_seen = self.loop.event_count
+
+    def process(self, batch: Batch, skip_bad: bool = False) -> Predictions:
+        """Without `skip_bad`, a bad row or label raises RowError and nothing changes."""
+        self._anchor()
+        started = time.perf_counter()
+        predictions = self.loop.process(
+            batch.rows, batch.ids, batch.label_ids, batch.labels, batch.after, skip_bad=skip_bad
+        )
+        self._replay_seconds += time.perf_counter() - started
+        self._append(batch)
+        return predictions
+
+    def command(self, command: Command) -> None:
+        """An order that the loop refuses raises DriftlineError, and nothing changes."""
+        self._anchor()
+        apply(self.loop, command)
+        self._append(command)
+
+    @property
+    def fitting(self) -> bool:
+        return self._fit is not None
+
+    @property
+    def fit_ready(self) -> bool:
+        """Whether `tend` has a finished fit to write to the store."""
+        return self._fit is not None and self._fit.done
+
+    def tend(self, install: bool = True) -> None:
+        """Hand a finished fit to the loop, and start the next if one is due."""
+        if install and self._fit is not None and self._fit.done:
+            fit, self._fit = self._fit, None
+            self._metrics.fit_seconds.observe(fit.seconds)
+            if fit.result.attempt == self.loop.wanted_fit:
+                self._anchor()
+                self.loop.install(fit.result)
+                self._append(Install(fit.packed))
+        if self._fit is None and (job := self.loop.fit_job()) is not None:
+            self._fit = BackgroundFit(job)
+
+    def new_events(self) -> list[Event]:
+        """The events since the last call, also logged. Those of a replay are left out."""
+        events = self.loop.events_since(self._events_seen)
+        self._events_seen = self.loop.event_count
+        for event in events:
+            fields = msgspec.to_builtins(event)
+            log.info(fields.pop("summary", "") or fields["type"], extra={"fields": fields})
+        return events
+
+    @property
+    def snapshot_due(self) -> bool:
+        """Whether the journal has outgrown the state, or would be slow to replay."""
+        slow = max(MAX_REPLAY_SECONDS, WORK_PER_SNAPSHOT * self._snapshot_seconds)
+        large = max(MIN_JOURNAL_BYTES, self._state_bytes)
+        return self.journal_bytes > large or self._replay_seconds > slow
+
+    def snapshot(self) -> None:
+        started = time.perf_counter()
+        state = self.loop.to_bytes()
+        self._store.snapshot(state)
+        self._has_snapshot = True
+        self._state_bytes, self._snapshot_seconds = len(state), time.perf_counter() - started
+        self.journal_bytes, self._replay_seconds = 0, 0.0
+        self._metrics.snapshot_bytes.set(len(state))
+
+    def close(self) -> None:
+        """Give up a fit in progress. The next learner on this store starts it again."""
+        self._fit = None
+
+    def _anchor(self) -> None:
+        # The first snapshot records the settings and the warm start, which a replay needs.
+        if not self._has_snapshot:
+            self.snapshot()
+
+    def _append(self, entry: Entry) -> None:
+        data = pack(entry)
+        self._store.append(data)
+        self.journal_bytes += len(data)
