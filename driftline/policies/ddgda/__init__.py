@@ -1,0 +1,9 @@
+"""DDG-DA: weighs past periods so that they resemble the one that is coming.
+
+Li, Yang, Liu, Xia and Bian, "DDG-DA: Data distribution generation for predictable concept drift
+adaptation", AAAI 2022.
+"""
+
+from driftline.policies.ddgda.policy import DDGDA
+
+__all__ = ["DDGDA"]

@@ -1,0 +1,121 @@
+"""Learns from past periods which ones resemble the next, and weighs them for it."""
+
+from typing import Annotated, Literal
+
+import numpy as np
+from msgspec import Meta
+
+from driftline.core.rows import Rows
+from driftline.core.settings import Configured, Count, NonNegativeInt
+from driftline.core.state import Stateful, require
+from driftline.policies.base import Occasion
+from driftline.policies.ddgda import generator
+from driftline.policies.ddgda.generator import Link, LinkName, Tasks
+from driftline.policies.ddgda.memory import PeriodMemory
+from driftline.policies.ddgda.proxy import Loss, Moments, Proxy, ic_loss, squared_loss
+from driftline.policies.ddgda.similarity import SUMMARIES, features, similarity
+from driftline.policies.periods import Periods
+
+LEAST_PERIODS = 2  # for a task to weigh
+MAX_TASKS = 64
+FIRST_STEPS = 60
+LINEAR_MODELS = ("linear", "condor")
+
+
+class GeneratorSettings(Configured):
+    loss: Literal["squared", "ic"] = "squared"
+    link: LinkName = "tanh"
+    clip: Annotated[float, Meta(gt=1, le=1e6)] = 30.0
+    history: Annotated[int, Meta(ge=0, le=200)] = 30  # recent periods that each one is compared to
+    memory: Annotated[int, Meta(ge=8, le=1_000)] = 400  # periods summarised
+    proxy: Literal["auto", "linear", "bent"] = "auto"
+    proxy_steps: NonNegativeInt = 0  # of gradient descent; 0 solves the proxy in closed form
+    steps: Count = 8  # that the generator takes for each new period
+
+
+class Forecaster(Stateful):
+    saved = ("memory", "coefficients", "learned_through")
+
+    def __init__(self, settings: GeneratorSettings) -> None:
+        self.settings = settings
+        self.link = Link(settings.link, settings.clip)
+        self.memory = PeriodMemory(settings.memory)
+        self.coefficients = np.zeros(SUMMARIES + settings.history)
+        self.learned_through = -np.inf  # the newest period that has tested a task
+
+    def observe(self, rows: Rows, periods: Periods, occasion: Occasion) -> None:
+        # A proxy that bends would overlook what a straight model gains from the right season.
+        proxy = self.settings.proxy
+        bent = proxy == "bent" or (proxy == "auto" and occasion.model not in LINEAR_MODELS)
+        self.memory.update(rows, periods, occasion.layout, bent)
+
+    def learn(self, rows: Rows, periods: Periods) -> None:
+        """Refit the generator on the periods so far, going on from where it stood."""
+        if periods.last <= self.learned_through:
+            return
+        moments = self.memory.moments(periods.last)
+        tests = self._testable(moments.count, periods)
+        if self.settings.loss == "ic" and self.memory.is_panel:
+            tests, loss = self._ranking_loss(rows, periods, moments, tests)
+        else:
+            loss = squared_loss(moments, tests)
+        if not len(tests):
+            return
+        tasks = self._tasks(moments, tests - periods.ahead, periods)
+        proxy = Proxy(moments, self.settings.proxy_steps)
+        new = np.count_nonzero(tests + self.memory.first > self.learned_through)
+        steps = max(min(int(new) * self.settings.steps, FIRST_STEPS), self.settings.steps)
+        self.coefficients = generator.train(self.coefficients, self.link, tasks, proxy, loss, steps)
+        self.learned_through = float(periods.last)
+
+    def weights(self, periods: Periods) -> np.ndarray:
+        """A weight per row, from the periods up to `periods.last` alone."""
+        moments = self.memory.moments(periods.last)
+        if np.count_nonzero(moments.count[-max(periods.span, 1) :]) < LEAST_PERIODS:
+            return np.ones(len(periods.of_row))
+        task = self._tasks(moments, np.array([len(moments.count) - 1]), periods)
+        by_age = self.link(task.features[0] @ self.coefficients)[0]
+        known = by_age[task.usable[0]]
+        # The unfinished period counts like the best match, and those beyond memory like the worst.
+        by_age = np.concatenate([[known.max()], by_age, [known.min()]])
+        return by_age[np.clip(periods.last - periods.of_row + 1, 0, len(by_age) - 1)]
+
+    def misses(self, rows: Rows, periods: Periods, weights: np.ndarray) -> bool:
+        """Whether, on the unfinished period so far, the proxy does better with equal weights."""
+        memory, moments = self.memory, self.memory.moments(periods.last)
+        both = np.zeros((2, len(moments.count)))
+        for place, members in memory.members(periods, memory.first):
+            both[:, place] = weights[members[0]], 1
+        current = np.flatnonzero(periods.of_row > periods.last)
+        if not both.any() or len(current) < 2 * memory.terms.inputs:
+            return False
+        gram = sum(table.T @ table for table, _ in memory.tables(rows, current))
+        test = Moments.in_basis(np.array([gram]), np.array([len(current)]), moments.basis)
+        weighted, equal = Proxy(moments).losses(both, squared_loss(test, np.zeros(2, int)))
+        return bool(weighted > 1.1 * equal)
+
+    def check(self) -> None:
+        require(np.isfinite(self.coefficients).all(), "the weight generator is not finite")
+
+    def _testable(self, count: np.ndarray, periods: Periods) -> np.ndarray:
+        """The places of the latest periods that have rows, and enough before them to weigh."""
+        filled = np.flatnonzero(count)
+        ends = filled - periods.ahead
+        before = np.searchsorted(filled, ends, "right") - np.searchsorted(
+            filled, ends - periods.span, "right"
+        )
+        return filled[before >= LEAST_PERIODS][-MAX_TASKS:]
+
+    def _ranking_loss(
+        self, rows: Rows, periods: Periods, moments: Moments, tests: np.ndarray
+    ) -> tuple[np.ndarray, Loss]:
+        """Correlations need rows, so only the periods still in the window can be tests."""
+        memory = self.memory
+        members = {p: found for p, found in memory.members(periods, memory.first) if p in tests}
+        tables = [list(memory.tables(rows, found)) for found in members.values()]
+        return np.array(list(members), np.int64), ic_loss(moments.basis, tables)
+
+    def _tasks(self, moments: Moments, ends: np.ndarray, periods: Periods) -> Tasks:
+        span, history = min(periods.span, len(moments.count)), self.settings.history
+        table = features(similarity(moments), ends, span, periods.ahead, history, periods.seconds)
+        return Tasks(table, ends, moments.count)
