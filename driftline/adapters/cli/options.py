@@ -14,7 +14,7 @@ from driftline.adapters.settings.text import alternatives, flag, from_text, is_c
 from driftline.core.settings import Configured, setting_types
 
 _REGISTRIES = {"model": "models", "detector": "detectors", "policy": "policies"}
-_METAVARS = {int: "N", float: "NUMBER", dict: "NAME=VALUE", list: "A,B"}
+_METAVARS = {int: "N", float: "NUMBER", dict: "NAME=VALUE", list: "A,B", tuple: "A,B"}
 
 
 def with_settings(

@@ -13,8 +13,9 @@ class FileSettings(Configured):
     separator: str | None = option(None, "What separates a CSV's cells, if it cannot be told.")
     decimal: Literal["auto", "point", "comma"] = option("auto", "The decimal mark of numbers.")
     date_format: str | None = option(None, "How times are spelt, such as '%d/%m/%Y %H:%M'.")
+    missing: tuple[str, ...] = option((), "Further spellings of a missing value.")
     encoding: str = option("utf-8", "The encoding of a text file.")
-    sheet: str | None = option(None, "The sheet of a workbook (the first if not given).")
+    sheet: str | None = option(None, "The sheet of a workbook (the largest if not given).")
     order: Literal["check", "sort", "keep"] = option(
         "check", "Rows out of time order: refuse them, sort them, or keep the file's order."
     )

@@ -1,0 +1,1 @@
+"""Reads tables as people save them, in pieces, and writes results."""

@@ -1,0 +1,112 @@
+"""CSV, TSV and ARFF."""
+
+import csv
+import re
+from collections import Counter
+from collections.abc import Iterator
+from itertools import chain, islice
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from driftline.adapters.files.grid import HEAD_ROWS, Header, Records, below, find_header
+from driftline.adapters.files.source import LINE, Source, piece_rows
+from driftline.core.errors import SettingError
+
+_SEPARATORS = "\t;,|"  # in a tie the comma loses, since it may be a decimal mark
+_ATTRIBUTE = re.compile(r"""@attribute\s+(?:'(.*?)'|"(.*?)"|([^\s{]+))\s*(.*)""", re.IGNORECASE)
+
+
+def read_csv(source: Source) -> Iterator[pl.DataFrame]:
+    lines = source.lines()
+    head = list(islice(lines, HEAD_ROWS))
+    dialect = {"delimiter": _separator(source, head), "quotechar": '"'}
+    first = next(_blocks(source, source.lines(), dialect, HEAD_ROWS), Records.of([], []))
+    header = find_header(source, first)
+    size = piece_rows(len(header.names))
+    yield from below(source, header, _blocks(source, chain(head, lines), dialect, size))
+
+
+def read_arff(source: Source) -> Iterator[pl.DataFrame]:
+    lines = ("\n" if line.startswith("%") else line for line in source.lines())
+    header, nominal = _attributes(source, lines)
+    # ARFF takes either kind of quote, and the csv module only one.
+    data = (_dense(source, line).replace('"', "'") for line in lines)
+    dialect = {"delimiter": ",", "quotechar": "'", "escapechar": "\\"}
+    blocks = _blocks(source, data, dialect, piece_rows(len(header.names)), header.line)
+    for frame in below(source, header, blocks):
+        known = frame.with_columns(pl.exclude(LINE).replace("?", None))
+        yield known.cast(dict.fromkeys(nominal, pl.Categorical))
+
+
+def _separator(source: Source, head: list[str]) -> str:
+    given = source.settings.separator
+    if given is not None:
+        separator = "\t" if given in ("tab", "\\t") else given
+        if len(separator) != 1 or separator in '"\r\n':
+            raise SettingError(f"the separator must be one character or 'tab', not {given!r}")
+        return separator
+
+    def rows_that_agree(separator: str) -> int:
+        try:
+            rows = list(csv.reader(head, delimiter=separator, skipinitialspace=True))
+        except csv.Error:
+            return 0
+        widths = Counter(len(row) for row in reversed(rows) if row).most_common(1)
+        return sum(count for width, count in widths if width > 1)
+
+    best = max(_SEPARATORS, key=rows_that_agree)
+    return best if rows_that_agree(best) else ","
+
+
+def _blocks(
+    source: Source, lines: Iterator[str], dialect: dict[str, Any], size: int, done: int = 0
+) -> Iterator[Records]:
+    while block := list(islice(lines, size)):
+        text = pl.Series(block, dtype=pl.String)
+        if dialect["delimiter"] == " " or text.str.contains(dialect["quotechar"]).any():
+            records, used = _quoted(source, chain(block, lines), dialect, len(block), done)
+        else:  # several times faster
+            rows, used = text.str.split(dialect["delimiter"]), len(block)
+            widths = rows.list.len().to_numpy().astype(np.int64)
+            records = Records(rows.explode(), widths, np.arange(done + 1, done + used + 1))
+        done += used
+        yield records
+
+
+def _quoted(
+    source: Source, lines: Iterator[str], dialect: dict[str, Any], size: int, done: int
+) -> tuple[Records, int]:
+    """The rows that start in the next `size` lines, and how many lines they took."""
+    # A quote that is never closed swallows the added last line too, which gives it away.
+    reader = csv.reader(chain(lines, ["\0"]), skipinitialspace=True, **dialect)
+    rows, starts = [], []
+    try:
+        while reader.line_num < size:
+            starts.append(done + reader.line_num + 1)
+            rows.append(next(reader))
+        closed = not (rows[-1] and rows[-1][-1].endswith("\0"))
+    except csv.Error:  # a cell of more than 128 KiB
+        closed = False
+    if not closed:
+        raise source.error("a quote is not closed, or a cell is far too long", starts[-1])
+    return Records.of(rows, starts), reader.line_num
+
+
+def _attributes(source: Source, lines: Iterator[str]) -> tuple[Header, list[str]]:
+    names, nominal = [], []
+    for number, line in enumerate(lines, 1):
+        if match := _ATTRIBUTE.match(line.strip()):
+            names.append(match[1] or match[2] or match[3])
+            if match[4].startswith("{"):
+                nominal.append(names[-1])
+        elif line.strip().lower() == "@data" and names:
+            return Header(names, number), nominal
+    raise source.error("an ARFF file needs @attribute lines, then @data")
+
+
+def _dense(source: Source, line: str) -> str:
+    if line.startswith("{"):
+        raise source.error("sparse ARFF is not supported; save it in the dense form")
+    return line

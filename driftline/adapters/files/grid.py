@@ -1,0 +1,102 @@
+"""Finds the header among rows of cells, and turns the rows below it into frames of text."""
+
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from itertools import chain
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+
+from driftline.adapters.files.source import LINE, Source
+from driftline.core.limits import MAX_FEATURES
+
+HEAD_ROWS = 200  # searched for the separator and the header
+_NUMBER = re.compile(r"[-+]?[\d.,]+([eE][-+]?\d+)?")
+
+
+class Records(NamedTuple):
+    """Rows of any length, end to end."""
+
+    cells: pl.Series
+    widths: np.ndarray
+    lines: np.ndarray
+
+    @classmethod
+    def of(cls, rows: list[list[str]], lines: Iterable[int]) -> "Records":
+        cells = pl.Series(list(chain.from_iterable(rows)), dtype=pl.String)
+        return cls(cells, np.fromiter(map(len, rows), np.int64), np.fromiter(lines, np.int64))
+
+
+class Header(NamedTuple):
+    names: list[str]  # empty where a column has no name
+    line: int
+
+
+def fold(name: str) -> str:
+    """What stays of a column's name when case, spacing and punctuation are set aside."""
+    return re.sub(r"[\s_-]+", "", unicodedata.normalize("NFKC", name).casefold())
+
+
+def tidy(cells: pl.Series) -> pl.Series:
+    """Text without its padding, and null where nothing is left."""
+    stripped = cells.str.strip_chars()
+    return stripped.set(stripped == "", None)
+
+
+def find_header(source: Source, head: Records) -> Header:
+    """The first row that names most columns: titles and export details above it do not."""
+    cells, ends = tidy(head.cells).fill_null("").to_list(), np.cumsum(head.widths)
+    rows = [
+        Header(cells[end - width : end], int(line))
+        for end, width, line in zip(ends, head.widths, head.lines, strict=True)
+        if any(cells[end - width : end])
+    ]
+    if not rows:
+        raise source.error("the file is empty")
+    # The first column is left out, because an index often has no name.
+    usual = Counter(sum(map(bool, row.names[1:])) for row in reversed(rows)).most_common(1)[0][0]
+    full = [row for row in rows if 3 * sum(map(bool, row.names[1:])) >= 2 * usual]
+    keys = {fold(name) for name in (source.settings.target, source.settings.time) if name}
+    named = (row for row in full[:10] if keys & set(map(fold, row.names)))
+    header = next(named, full[0])
+    _check_header(source, header)
+    return header
+
+
+def _check_header(source: Source, header: Header) -> None:
+    names = [name for name in header.names if name]
+    if len(header.names) > MAX_FEATURES + 3:  # beside the target, the time and the id
+        raise source.error(f"{len(header.names):,} columns; the limit is {MAX_FEATURES:,} features")
+    counted = names == [str(index) for index in range(len(names))] and len(names) > 1
+    if all(_NUMBER.fullmatch(name) for name in names) and not counted:
+        raise source.error("a row of numbers stands where the column names should be", header.line)
+    name, count = Counter(names).most_common(1)[0]
+    if count > 1:
+        raise source.error(f"{count} columns are named {name!r}", header.line)
+
+
+def below(source: Source, header: Header, blocks: Iterable[Records]) -> Iterator[pl.DataFrame]:
+    for records in blocks:
+        yield _frame(source, header, records)
+
+
+def _frame(source: Source, header: Header, records: Records) -> pl.DataFrame:
+    cells, ends = tidy(records.cells), np.cumsum(records.widths)
+    starts = ends - records.widths
+    filled = np.concatenate(([0], np.cumsum(cells.is_not_null().to_numpy())))
+    kept = (filled[ends] > filled[starts]) & (records.lines > header.line)
+    starts, ends, lines = starts[kept], ends[kept], records.lines[kept]
+
+    width = max(index for index, name in enumerate(header.names) if name) + 1
+    spills = filled[ends] > filled[np.minimum(starts + width, ends)]
+    for index in np.flatnonzero((ends - starts < width) | spills)[:1]:
+        problem = f"{ends[index] - starts[index]} cells, but the header names {width} columns"
+        raise source.error(problem, lines[index])
+
+    columns = {LINE: pl.Series(lines)}
+    for index, name in enumerate(header.names[:width]):
+        columns[name or f"unnamed {index + 1}"] = cells.gather(starts + index)
+    return pl.DataFrame(columns)

@@ -1,0 +1,149 @@
+"""The ways in which a column's cells may be spelt. Each `parse` gives null where a cell is not."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import polars as pl
+
+from driftline.core.errors import SettingError
+
+MISSING = (
+    *("na", "n/a", "n.a.", "nan", "-nan", "nat", "null", "none", "nil", "missing", "<na>", "\\n"),
+    *("?", "-", "--", "\N{EN DASH}", "\N{EM DASH}", ".", "(null)", "#n/a", "#na", "#div/0!"),
+    *("#value!", "#num!", "#ref!", "#name?", "#null!"),
+)
+TIME = pl.Datetime("us")
+
+_CURRENCY = "[$€£¥₹]"
+_UNIT = re.compile(
+    rf"[-(]?({_CURRENCY})\s*[-\d.,\s]+\)?|[-(\d.,\s]*\d\)?\s*([^\d\s.,)-][^\d]{{0,7}})"
+)
+_CLOCKS = ["%H:%M:%S%.f", "%H:%M", "%I:%M:%S %p", "%I:%M %p"]
+_CLOCKS += [clock + zone for clock in _CLOCKS[:2] for zone in ("%#z", " UTC")]
+_DATES = {
+    "year first": ["%Y-%m-%d", "%Y/%m/%d", "%Y.%m.%d"],
+    "month names": ["%d %B %Y", "%d-%B-%Y", "%d-%B-%y", "%B %d, %Y", "%B %d %Y", "%a, %d %B %Y"],
+    "day first": ["%d/%m/%Y", "%d/%m/%y", "%d.%m.%Y", "%d.%m.%y", "%d-%m-%Y"],
+    "month first": ["%m/%d/%Y", "%m/%d/%y", "%m-%d-%Y"],
+}
+_DATE_LIKE = r"\d[-/.]\d+[-/.]\d|\d[ -][A-Za-z]{3,9}[ -]\d|^[A-Za-z]{3,9} \d+,? \d"
+
+
+def is_missing(text: pl.Series) -> pl.Series:
+    return text.str.to_lowercase().is_in(MISSING).fill_null(True)
+
+
+@dataclass(frozen=True)
+class Numbers:
+    mark: str = "."
+    unit: str = ""  # written beside every number
+
+    def __str__(self) -> str:
+        remarks = ["decimal comma"] * (self.mark == ",") + [f"in {self.unit}"] * bool(self.unit)
+        return ", ".join(remarks)
+
+    def parse(self, cells: pl.Series) -> pl.Series:
+        if cells.dtype != pl.String:
+            return _quantities(cells)
+        if self.unit:
+            bare = cells.str.replace(self.unit, "", literal=True).str.strip_chars()
+            cells = bare.set(bare == cells, None)
+        values = cells.cast(pl.Float64, strict=False)
+        if self.mark == ",":
+            values = values.set(cells.str.contains(".", literal=True), None)
+        if values.null_count() == cells.null_count():
+            return values
+        odd = (values.is_null() & cells.str.contains(r"^[^A-Za-z:/]+([eE].?\d+)?$")).arg_true()
+        return values.scatter(odd, self._respelt(cells.gather(odd))) if len(odd) else values
+
+    def _respelt(self, text: pl.Series) -> pl.Series:
+        group = "[, ']" if self.mark == "." else "[. ']"
+        whole = rf"(\d*|[1-9]\d{{0,2}}({group}\d{{3}})+)"
+        text = text.str.normalize("NFKC").str.replace("\N{MINUS SIGN}", "-", literal=True)
+        text = text.str.replace(r"^\((.*)\)$|^(.*)-$", "-${1}${2}")
+        valid = text.str.contains(rf"^[-+]?{whole}([{self.mark}]\d*)?([eE][-+]?\d+)?$")
+        plain = text.str.replace_all(group, "").str.replace(",", ".", literal=True)
+        return plain.set(~valid, None).cast(pl.Float64, strict=False)
+
+
+@dataclass(frozen=True)
+class Times:
+    """Dates and times in any of `formats`. Those with an offset are turned to UTC."""
+
+    spelling: str = ""
+    formats: tuple[str, ...] = ()
+
+    def __str__(self) -> str:
+        return self.spelling
+
+    def parse(self, cells: pl.Series) -> pl.Series:
+        if cells.dtype == pl.Date or cells.dtype == pl.Datetime:
+            return cells.cast(TIME)
+        text = cells.cast(pl.String)
+        times = pl.repeat(None, len(text), dtype=TIME, eager=True)
+        while len(left := (times.is_null() & text.is_not_null()).arg_true()):
+            rest = text.gather(left)
+            spread = rest.gather_every(len(rest) // 16 + 1).to_frame("cell")
+            tried = spread.select(_as_time(format).alias(format) for format in self.formats)
+            format = min(self.formats, key=lambda format: tried[format].null_count())
+            if tried[format].null_count() == spread.height:
+                break
+            times = times.scatter(left, rest.to_frame("cell").select(_as_time(format)).to_series())
+        return times
+
+
+@dataclass(frozen=True)
+class Flags:
+    def __str__(self) -> str:
+        return "true or false"
+
+    def parse(self, cells: pl.Series) -> pl.Series:
+        lower = cells.cast(pl.String).str.to_lowercase()
+        return (lower == "true").set(~lower.is_in(["true", "false"]), None)
+
+
+Reading = Numbers | Times | Flags
+
+
+def number_readings(cells: pl.Series, decimal: str) -> Iterator[Numbers]:
+    """Those worth trying on a column that starts with these cells."""
+    marks = {"auto": ".,", "point": ".", "comma": ","}[decimal]
+    yield from map(Numbers, marks)
+    # A few values such as 2D and 3D are categories, not measurements.
+    if (match := _UNIT.fullmatch(cells[0])) and cells.n_unique() > 20:
+        yield from (Numbers(mark, match[1] or match[2]) for mark in marks)
+
+
+def time_readings(cells: pl.Series, date_format: str | None) -> Iterator[Times]:
+    if date_format:
+        yield _users_times(date_format)
+    if cells.str.contains(_DATE_LIKE).any():
+        for spelling, dates in _DATES.items():
+            if not (date_format and spelling in ("day first", "month first")):
+                timed = [f"{d}{gap}{clock}" for d in dates for gap in " T" for clock in _CLOCKS]
+                yield Times(spelling, (*dates, *timed))
+
+
+def _users_times(date_format: str) -> Times:
+    # A format of the date alone also settles times of day written after it.
+    clocks = [] if re.search("%[HIMSTRXsc+]", date_format) else _CLOCKS
+    times = Times(date_format, (date_format, *(f"{date_format} {clock}" for clock in clocks)))
+    try:
+        times.parse(pl.Series(["-"]))
+    except pl.exceptions.PolarsError as error:
+        raise SettingError(f"invalid date_format {date_format!r}: {error}") from None
+    return times
+
+
+def _as_time(format: str) -> pl.Expr:
+    time = pl.col("cell").str.to_datetime(format, time_unit="us", strict=False).cast(TIME)
+    return pl.when(time.dt.year() >= 1_000).then(time)  # or %Y would take 24 as the year 24
+
+
+def _quantities(cells: pl.Series) -> pl.Series:
+    if cells.dtype == pl.Time:
+        cells = cells.cast(pl.Duration("ns"))
+    if cells.dtype == pl.Duration:
+        return cells.dt.total_seconds(fractional=True)
+    return cells.cast(pl.Float64)

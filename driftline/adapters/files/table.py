@@ -1,0 +1,164 @@
+"""A file as typed pieces. Every cell has been checked before the first piece is handed out."""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from itertools import islice
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from driftline.adapters.files.columns import Column, Judge
+from driftline.adapters.files.formats import raw_pieces
+from driftline.adapters.files.grid import fold
+from driftline.adapters.files.leaks import leaking
+from driftline.adapters.files.source import LINE, Source, open_source, piece_rows
+from driftline.adapters.files.survey import SAMPLE_ROWS, Survey
+from driftline.adapters.files.target import settle_target
+from driftline.adapters.settings import Settings
+from driftline.core.errors import DataError
+
+_THE_TIME = {"time", "timestamp", "date", "datetime", "ts", "eventtime"}
+_TOTAL = re.compile(r"(?i)(grand )?totals?:?|sum:?")
+
+
+@contextmanager
+def open_table(file: str, settings: Settings) -> Iterator["Table"]:
+    with open_source(file, settings) as source:
+        yield Table(source)
+
+
+class Table:
+    def __init__(self, source: Source) -> None:
+        self._source, self._settings = source, source.settings
+        self._survey = survey = Survey(source, raw_pieces(source))
+        self.name, self.size = source.name, survey.size
+        self.target = self._named(self._settings.target, "--target")
+        self.time = self._named(self._settings.time, "--time")
+        self.id = self._find(self._settings.id_field)
+        if self.id in (self.target, self.time):
+            self.id = None
+        elif self.id is None and "id_field" in self._settings.given:
+            self._named(self._settings.id_field, "--id-field")
+        self.task = self._settings.task
+        self._refuse_totals()
+        judge = Judge(survey)
+        self.notes = judge.notes  # what a user should know, a sentence each
+        self.columns = self._settle(judge)
+        self._needs_sorting = self._settle_time()
+        self.order: np.ndarray | None = None  # if sorted: where in the file each row stood
+        if self.target:
+            self._note_leaks(self.target)
+
+    @property
+    def features(self) -> list[str]:
+        return [c.name for c in self.columns.values() if c.kind in ("numeric", "categorical")]
+
+    @property
+    def options(self) -> dict[str, Any]:
+        """The loop's options that the file has settled."""
+        kinds = ("categorical", "ignore")
+        columns = {c.name: c.kind for c in self.columns.values() if c.kind in kinds}
+        id_field = self.id or self._settings.id_field
+        while id_field in (self.target, self.time, *self.features):
+            id_field += "_"
+        chosen = {"target": self.target, "time": self.time, "id_field": id_field}
+        return {**chosen, "task": self.task, "columns": columns}
+
+    def pieces(self) -> Iterator[pl.DataFrame]:
+        if not self._needs_sorting:
+            yield from self._typed_pieces()
+            return
+        frame = pl.concat(self._typed_pieces()).with_row_index(LINE)
+        frame = frame.sort(pl.col(str(self.time)).forward_fill(), maintain_order=True)
+        self.order = frame[LINE].to_numpy()
+        yield from frame.drop(LINE).iter_slices(piece_rows(frame.width))
+
+    def frame(self) -> pl.DataFrame:
+        return pl.concat(self.pieces())
+
+    def _typed_pieces(self) -> Iterator[pl.DataFrame]:
+        left = self.size  # the file may have grown since the survey
+        first = self._survey.first_piece
+        for raw in [first] if first.height == left else raw_pieces(self._source):
+            yield self._typed(raw.head(left))
+            if (left := left - raw.height) <= 0:
+                return
+        raise self._source.error("the file changed while it was read")
+
+    def _typed(self, raw: pl.DataFrame) -> pl.DataFrame:
+        absent = pl.repeat(None, raw.height, dtype=pl.String, eager=True)
+        used = (column for column in self.columns.values() if column.kind != "ignore")
+        return pl.DataFrame(
+            {c.name: c.convert(raw.get_column(c.name, default=absent)) for c in used}
+        )
+
+    def _find(self, name: str) -> str | None:
+        """The column of this name, or else the one that differs only in case and spacing."""
+        alike = [other for other in self._survey.columns if fold(other) == fold(name)]
+        return name if name in alike else alike[0] if len(alike) == 1 else None
+
+    def _named(self, name: str | None, flag: str) -> str | None:
+        if name is None:
+            return None
+        if found := self._find(name):
+            return found
+        names = ", ".join(islice(self._survey.columns, 50))
+        more = ", ..." * (len(self._survey.columns) > 50)
+        raise DataError(f"{self.name} has no column {name!r} ({flag}); it has: {names}{more}")
+
+    def _settle(self, judge: Judge) -> dict[str, Column]:
+        declared = {self._named(n, "--columns"): k for n, k in self._settings.columns.items()}
+        if self.time and self.time == self.target:
+            raise DataError(f"{self.time!r} cannot be both the target and the time")
+        self.time = self.time or next((n for n in declared if declared[n] == "time"), None)
+        declared[self.time] = "time"
+        columns = {}
+        for name, evidence in self._survey.columns.items():
+            if name == self.target:
+                columns[name], self.task = settle_target(self._source, judge, evidence)
+            elif name == self.id and name not in declared:
+                keep = evidence.dtype.is_integer()
+                columns[name] = (
+                    Column(name, "id", "", pl.Series.clone) if keep else Column(name, "id")
+                )
+            else:
+                columns[name] = judge.column(evidence, declared.get(name))
+        if self.id and columns[self.id].kind != "id":
+            self.id = None
+        return columns
+
+    def _settle_time(self) -> bool:
+        """Choose the rows' time, and say whether they must be sorted by it."""
+        times = {c.name: c.tally for c in self.columns.values() if c.kind == "time" and c.tally}
+        named = [name for name in times if fold(name) in _THE_TIME]
+        ordered = [name for name, tally in times.items() if not tally.first_step_back]
+        self.time = self.time or next(iter(named + ordered), None)
+        for name in times.keys() - {self.time}:
+            why = "a second timestamp" if self.time else "a timestamp, out of time order"
+            self.columns[name] = Column(name, "ignore", why)
+        cell = times[self.time].first_step_back if self.time else None
+        if cell is None:
+            return False
+        problem = f"rows are out of time order: {self.time!r} goes back to {cell.text!r}"
+        if self._settings.order == "check":
+            raise self._source.error(f"{problem}; give --order sort, or --order keep", cell.line)
+        self.notes.append(f"At {self._source.place(cell.line)}, {problem}.")
+        return self._settings.order == "sort"
+
+    def _refuse_totals(self) -> None:
+        row = self._survey.last_row
+        for cells in row.drop(LINE).select(pl.col(pl.String)):
+            is_total = _TOTAL.fullmatch(cells[0] or "") and self.size > 2
+            if is_total and (self._survey.columns[cells.name].sample == cells[0]).sum() <= 1:
+                problem = f"the last row holds totals; remove it, or give --rows {self.size - 1}"
+                raise self._source.error(problem, row[LINE][0])
+
+    def _note_leaks(self, target: str) -> None:
+        sample = self._typed(self._survey.first_piece.head(4 * SAMPLE_ROWS))
+        for name in leaking(sample, self.features, target, self.task)[:5]:
+            self.notes.append(
+                f"Column {name!r} gives away the target. If it is not known when the prediction is "
+                f"made, the scores are too good: leave it out with --columns '{name}=ignore'."
+            )
