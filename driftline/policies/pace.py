@@ -17,5 +17,8 @@ class Pace(Policy):
             return super().next_fit(last, needs_fit)
         return Moment(last.labels + min(max(last.labels * 15 // 100, 50), 2_000))
 
+    def earliest_drift_fit(self, last: Moment, needs_fit: bool) -> float:
+        return last.labels + min(last.labels // 10, 1_000)
+
     def weigh(self, rows: Rows, occasion: Occasion) -> np.ndarray:
         return 0.5 ** ((rows.number.max() - rows.number) / 4_000)

@@ -1,0 +1,68 @@
+"""What the blend asks of a member, and the steps that it hands over."""
+
+import math
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
+
+import numpy as np
+
+from driftline.core.jit import kernel
+from driftline.core.rows import Layout
+from driftline.core.state import Stateful
+
+if TYPE_CHECKING:
+    from driftline.models.blend.memory import Memory
+
+# Indexing with an unsigned number needs no test for wrapping, which lets loops be vectorised.
+Index = np.uint64
+
+
+class Steps(NamedTuple):
+    """Interleaved predictions and labels. Each member works through all of them in turn."""
+
+    x: np.ndarray  # [steps, inputs] float32: the row's notes, then its columns
+    labels: np.ndarray  # NaN where the step asks for a prediction
+    known: np.ndarray  # how many labels came before the step
+    slots: np.ndarray  # the row's place in `memo`
+    memo: np.ndarray  # [rows, votes, outputs]: a vote is a log-probability, or the number
+    classify: bool
+    lasting: bool  # false if the rows are not part of the stream, and must leave no trace
+
+
+class Member(Stateful):
+    """Writes its votes for a prediction into the memo, from row `first` on, and learns labels."""
+
+    saved: ClassVar[tuple[str, ...]] = ("arrays",)
+    votes: ClassVar[int]
+    arrays: Any
+
+    def __init__(self, first: int, seed: int) -> None:
+        self.first, self.seed = first, seed
+
+    def grow(self, layout: Layout) -> None:
+        """Make room for new columns and classes."""
+
+    def refresh(self, memory: "Memory") -> None:
+        """Follow the memory's new scales and importances."""
+
+    def run(self, steps: Steps, memory: "Memory") -> None:
+        raise NotImplementedError
+
+
+def widened(array: np.ndarray, shape: tuple[int, ...], fill: float = 0.0) -> np.ndarray:
+    if array.shape == shape:
+        return array
+    wide = np.full(shape, fill, array.dtype)
+    wide[tuple(map(slice, array.shape))] = array
+    return wide
+
+
+@kernel
+def cast_vote(memo: np.ndarray, slot: int, row: int, tally: np.ndarray, floor: float) -> None:
+    """Write class tallies as log-probabilities, with `floor` of a tally spread over all classes."""
+    classes = memo.shape[2]
+    total = floor
+    for k in range(classes):
+        total += tally[k]
+    least = math.log(floor / classes / total)
+    for k in range(classes):
+        memo[slot, row, k] = math.log((tally[k] + floor / classes) / total) if tally[k] else least
