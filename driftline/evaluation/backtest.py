@@ -7,6 +7,7 @@ from typing import Any
 from driftline.core.errors import DataError, RowError, SettingError
 from driftline.core.spans import parse_span
 from driftline.evaluation.delay import LabelDelay
+from driftline.evaluation.forecast_metrics import PanelScores
 from driftline.evaluation.result import BacktestResult
 from driftline.evaluation.scorecard import Piece, Scorecard
 from driftline.pipeline.encoding import Batch, encode
@@ -26,6 +27,8 @@ def backtest(
     label_delay: int | str = 0,
     score_from: int = 0,
     beta: float = 1.0,
+    top_k: int | None = None,
+    periods_per_year: float = 238,
     stealthy: Stealthy | None = None,
     on_piece: Callable[[Piece], object] | None = None,
     keep_predictions: bool = True,
@@ -36,6 +39,7 @@ def backtest(
     `data` is whatever `Stealthy.predict` takes, or an iterator over pieces of that kind. `target`
     names the label's column, or holds the labels. Rows without a label are predicted only.
     `options` go to a new Stealthy, unless one is given. Rows before `score_from` are not scored.
+    `beta` is that of the F score; `top_k` and `periods_per_year` describe a panel's portfolio.
     """
     if isinstance(target, str):
         options["target"], target = target, None
@@ -43,7 +47,8 @@ def backtest(
         stealthy = Stealthy(**options)
     elif options and options != {"target": stealthy.options.target}:
         raise SettingError(f"stealthy is given, so set {', '.join(options)} on it")
-    run = _Run(stealthy, label_delay, Scorecard(stealthy.loop.targets, score_from, beta))
+    panel = PanelScores(top_k, periods_per_year)
+    run = _Run(stealthy, label_delay, Scorecard(stealthy.loop.targets, score_from, beta, panel))
     pieces = []
     stealthy.loop.log.listeners.append(run.events.append)
     try:
@@ -64,7 +69,7 @@ def rehearse(stealthy: Stealthy, data: Any, target: Any = None) -> None:
     """Load the libraries and kernels that these rows will need, on a throwaway copy of the loop."""
     twin = Stealthy.from_bytes(stealthy.to_bytes(allow_pickle=True), allow_pickle=True)
     table, labels = next(_pieces(data, target, twin.options.target))
-    run = _Run(twin, 0, Scorecard(twin.loop.targets, 0, 1.0))
+    run = _Run(twin, 0, Scorecard(twin.loop.targets, 0, 1.0, PanelScores()))
     twin.loop.targets.settle_task(labels)
     run.feed(sliced(table, slice(_REHEARSAL)), labels[:_REHEARSAL])
     run.finish()

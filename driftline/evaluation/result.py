@@ -1,6 +1,7 @@
 """What a backtest found."""
 
 from dataclasses import dataclass
+from importlib import import_module
 from typing import Any
 
 import msgspec
@@ -94,6 +95,10 @@ class BacktestResult:
             )
             lines.append(f"{name:<18}" + "".join(f"{cell:>12}" for cell in cells))
         return "\n".join(lines)
+
+    def _repr_html_(self) -> str:
+        # Named, not imported: the report is an adapter, and only a notebook ever asks for it.
+        return import_module("driftline.adapters.report").notebook_html(self)
 
     def _kept(self) -> list[Piece]:
         if not self.pieces:

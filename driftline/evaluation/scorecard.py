@@ -4,6 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from driftline.evaluation.forecast_metrics import PanelScores
 from driftline.evaluation.metrics import ClassScores, Metrics, QuantityScores, skill
 from driftline.pipeline.predictions import Predictions
 from driftline.pipeline.steps import Steps
@@ -30,7 +31,8 @@ class Piece(NamedTuple):
 class Scorecard:
     """Classes go by their tickets here, since a label is scored before the loop may know it."""
 
-    def __init__(self, targets: Targets, score_from: int, beta: float) -> None:
+    def __init__(self, targets: Targets, score_from: int, beta: float, panel: PanelScores) -> None:
+        self._panel = panel
         self._targets, self._unscored, self._beta = targets, score_from, beta
         self._classes = ClassScores(), ClassScores()  # the model's, the baseline's
         self._quantities = QuantityScores(), QuantityScores()
@@ -46,6 +48,7 @@ class Scorecard:
         if targets.task == "regress":
             for scores, answers in zip(self._quantities, (predicted, baseline), strict=True):
                 scores.add(truth[scored], answers[scored])
+            self._panel.add(time[scored], truth[scored], predicted[scored])
         elif targets.task == "classify":
             learned = np.flatnonzero(targets.codes >= 0)
             tickets = learned[np.argsort(targets.codes[learned])]
@@ -62,7 +65,8 @@ class Scorecard:
         """The model's and the baseline's."""
         if self._targets.task == "regress":
             model, baseline = (scores.metrics() for scores in self._quantities)
-            return {**model, "skill": skill(model["rmse"], baseline["rmse"])}, baseline
+            model["skill"] = skill(model["rmse"], baseline["rmse"])
+            return {**model, **self._panel.metrics()}, baseline
         positive = self._targets.positive(self._targets.spellings)
         model, baseline = (scores.metrics(positive, self._beta) for scores in self._classes)
         return model, baseline

@@ -6,11 +6,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from driftline.core.errors import RowError
+from driftline.core.errors import DataError, RowError
 from driftline.core.jit import kernel
 from driftline.core.limits import MAX_MAGNITUDE, MAX_NESTING
 from driftline.core.rows import CLOCK
-from driftline.pipeline.inputs import Columns, Records, Text, as_records, row_count
+from driftline.pipeline.inputs import Columns, Records, Text, Unnamed, as_records, row_count
 from driftline.pipeline.schema import Schema
 from driftline.pipeline.values import (
     BadValue,
@@ -38,6 +38,8 @@ class Batch(NamedTuple):
 
 def encode(schema: Schema, table: Records | Columns) -> Batch:
     """Rejected rows leave the schema as it was; the caller commits or rolls back the rest."""
+    if isinstance(table, Unnamed):
+        _refuse_misfit(schema, len(table))
     if isinstance(table, dict):
         mark = schema.mark()
         try:
@@ -50,6 +52,17 @@ def encode(schema: Schema, table: Records | Columns) -> Batch:
     clock = schema.kinds.index(CLOCK) if schema.time is not None else -1
     _finish(batch.x, batch.time, clock)
     return batch
+
+
+def _refuse_misfit(schema: Schema, width: int) -> None:
+    """Otherwise the model's columns would all be missing, or shifted, and it would still answer."""
+    if schema.names and not schema.has_seen("x0"):
+        raise DataError(
+            f"earlier rows had named columns ({', '.join(schema.names[:3])}), which an array "
+            "lacks; pass dicts or a data frame"
+        )
+    if schema.has_seen(f"x{width}"):
+        raise DataError(f"the array has {width} columns, fewer than earlier rows had")
 
 
 def _encode_records(schema: Schema, records: Records) -> Batch:

@@ -17,6 +17,10 @@ class Text(list[Any]):
     """A column that its table typed as text, so that it holds categories whatever they spell."""
 
 
+class Unnamed(dict[str, Any]):
+    """Columns of an array, which go by their places: x0, x1 and so on."""
+
+
 def as_table(rows: Any) -> Records | Columns:
     if isinstance(rows, list | tuple):
         if not rows or not isinstance(rows[0], list | tuple | np.ndarray):
@@ -90,7 +94,7 @@ def _array_columns(array: np.ndarray) -> Columns:
     if array.ndim != 2:
         raise DataError(f"expected a 2-D array, got shape {array.shape}; or use predict_one")
     _refuse_too_wide(array.shape[1])
-    return {f"x{place}": as_column(column) for place, column in enumerate(array.T)}
+    return Unnamed({f"x{place}": as_column(column) for place, column in enumerate(array.T)})
 
 
 def _frame_columns(frame: Any) -> Columns:

@@ -49,6 +49,9 @@ class Schema(Stateful):
             name in self.numeric or name in self.coded or name in self.ignored or name == self.time
         )
 
+    def has_seen(self, name: str) -> bool:
+        return self.knows(name) or name in self.empty
+
     def note_empty(self, name: str) -> None:
         if name not in self.empty:
             self._admit(name)

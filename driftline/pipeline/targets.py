@@ -1,6 +1,7 @@
 """Labels: whether they are classes or quantities, and the classes' codes and spellings."""
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -25,7 +26,7 @@ class Targets(Stateful):
         self._options = options
         self._field = options.target or "label"
         self.task: str = tasks[0] if len(tasks) == 1 else options.task
-        self._guessed = self.task == "auto"
+        self._guessed = self.task == "auto"  # rather than stated
         self.spellings: list[Any] = []  # by ticket
         self.codes = np.zeros(0, np.int64)  # by ticket; -1 until learned
         self.classes: list[Any] = []  # spellings by code
@@ -45,20 +46,17 @@ class Targets(Stateful):
                 return finite.clip(-MAX_MAGNITUDE, MAX_MAGNITUDE), []
             labels = labels.tolist()
         convert = self._quantity if self.task == "regress" else self._ticket
-        seen: dict[Any, float] = {}
-        encoded, rejected = [], []
+        try:
+            numbers = {label: _unless_missing(convert, label) for label in dict.fromkeys(labels)}
+            return np.fromiter(map(numbers.__getitem__, labels), np.float64, len(labels)), []
+        except (BadValue, TypeError):  # go one by one, to name each bad label
+            encoded, rejected = np.full(len(labels), np.nan), []
         for index, label in enumerate(labels):
             try:
-                encoded.append(seen[label])
-            except (KeyError, TypeError):
-                try:
-                    value = plain(label)
-                    seen[label] = number = math.nan if value is None else convert(value)
-                except BadValue as error:
-                    rejected.append(RowError(index, self._field, str(error), is_label=True))
-                    number = math.nan
-                encoded.append(number)
-        return np.array(encoded, np.float64), rejected
+                encoded[index] = _unless_missing(convert, label)
+            except BadValue as error:
+                rejected.append(RowError(index, self._field, str(error), is_label=True))
+        return encoded, rejected
 
     def mark(self) -> tuple[str, int]:
         return self.task, len(self.spellings)
@@ -120,6 +118,11 @@ def sort_order(label: Any) -> tuple[bool, float, str]:
         return False, float(key), ""
     except ValueError:
         return True, 0.0, key.casefold()
+
+
+def _unless_missing(convert: Callable[[Any], float], label: Any) -> float:
+    value = plain(label)
+    return math.nan if value is None else convert(value)
 
 
 def _is_fraction(label: Any) -> bool:

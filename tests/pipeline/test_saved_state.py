@@ -1,0 +1,121 @@
+"""Saved state opens whole or not at all, and a failed save leaves the last good file."""
+
+import io
+import json
+import tracemalloc
+import zipfile
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from sklearn.naive_bayes import GaussianNB
+
+import driftline
+from driftline import Stealthy
+from driftline.core.errors import StateError
+from driftline.pipeline import archive
+from tests.pipeline.streams import at_once, flipping, messy
+
+
+@pytest.fixture(scope="module")
+def saved():
+    stealthy = Stealthy(time="at")
+    at_once(stealthy, *messy(400))
+    stealthy.process([{"a": 1.0}], ["waiting"], ["early"], ["yes"])
+    return stealthy.to_bytes()
+
+
+@given(st.data())
+def test_a_cut_or_altered_file_is_refused_or_unharmed(saved, data):
+    place = data.draw(st.integers(0, len(saved) - 1))
+    with pytest.raises(StateError):
+        Stealthy.from_bytes(saved[:place])
+    altered = bytearray(saved)
+    altered[place] ^= data.draw(st.integers(1, 255))
+    try:
+        opened = Stealthy.from_bytes(bytes(altered))
+    except StateError:
+        return
+    assert opened.to_bytes() == saved  # the byte lay in a part of the zip that holds no state
+
+
+def leaves(tree):
+    for key, value in tree.items() if isinstance(tree, dict) else enumerate(tree):
+        yield tree, key
+        if isinstance(value, dict) or (isinstance(value, list) and len(value) < 9):
+            yield from leaves(value)
+
+
+@settings(max_examples=150)
+@given(st.randoms(use_true_random=True))
+def test_a_state_of_the_wrong_shape_is_refused_at_loading(saved, random):
+    state = archive.read(io.BytesIO(saved))
+    arrays = [(tree, key) for tree, key in leaves(state) if isinstance(tree[key], np.ndarray)]
+    tree, key = random.choice(arrays)
+    tree[key] = random.choice([tree[key][None], tree[key].astype(np.complex64), "text", None])
+    with pytest.raises(StateError):
+        Stealthy.from_bytes(archive.to_bytes(state))
+
+
+def test_an_index_out_of_range_is_refused(saved):
+    state = archive.read(io.BytesIO(saved))
+    state["loop"]["trainer"]["window"]["rows"]["y"][0] = 99
+    with pytest.raises(StateError, match="a stored class is out of range"):
+        Stealthy.from_bytes(archive.to_bytes(state))
+
+
+def test_a_newer_format_is_named_and_left_untouched(tmp_path):
+    path = tmp_path / "state"
+    with zipfile.ZipFile(path, "w") as file:
+        file.writestr("driftline.json", json.dumps({"format": archive.FORMAT_VERSION + 1}))
+    before = path.read_bytes()
+    with pytest.raises(StateError, match="upgrade driftline"):
+        driftline.load(path)
+    assert path.read_bytes() == before
+
+
+def test_only_a_users_own_estimator_is_pickled_and_only_on_request(tmp_path, saved):
+    assert {name.split(".")[1] for name in zipfile.ZipFile(io.BytesIO(saved)).namelist()} == {
+        "npy",
+        "json",
+    }
+    x, y = flipping(300)
+    stealthy, path = Stealthy(GaussianNB()), tmp_path / "state"
+    at_once(stealthy, x, y)
+    with pytest.raises(StateError, match="allow_pickle"):
+        stealthy.save(path)
+    assert not list(tmp_path.iterdir())
+    stealthy.save(path, allow_pickle=True)
+    with pytest.raises(StateError, match="if you trust the file"):
+        driftline.load(path)
+    assert list(driftline.load(path, allow_pickle=True).predict(x)) == list(stealthy.predict(x))
+
+
+@pytest.mark.parametrize("failure", [OSError(28, "No space left on device"), KeyboardInterrupt()])
+def test_an_interrupted_save_leaves_the_last_good_file(tmp_path, saved, monkeypatch, failure):
+    path = tmp_path / "state"
+    path.write_bytes(saved)
+
+    def fail(*arguments, **options):
+        raise failure
+
+    stealthy = driftline.load(path)
+    monkeypatch.setattr(np.lib.format, "write_array", fail)
+    with pytest.raises(type(failure)):
+        stealthy.save(path)
+    assert list(tmp_path.iterdir()) == [path]
+    assert path.read_bytes() == saved
+
+
+def test_restoring_takes_less_than_twice_the_files_size(tmp_path):
+    stealthy, path = Stealthy("hoeffding", "inactive"), tmp_path / "state"
+    at_once(stealthy, np.ones((2, 100)), [0, 1])
+    stealthy.predict(np.ones((50_000, 100)))
+    stealthy.save(path)
+    tracemalloc.start()
+    try:
+        assert driftline.load(path).status().pending_rows == 50_000
+        assert tracemalloc.get_traced_memory()[1] < 2 * path.stat().st_size
+    finally:
+        tracemalloc.stop()
