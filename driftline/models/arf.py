@@ -72,7 +72,7 @@ class AdaptiveForest(SplittingModel):
         check_windows(self.members.windows)
 
 
-@kernel
+@kernel(lean=True)
 def _advance(
     grove: Grove,
     plan: Plan,
@@ -100,7 +100,7 @@ def _advance(
     return len(steps.slots)
 
 
-@kernel
+@kernel(lean=True)
 def _vote(grove: Grove, plan: Plan, members: Members, row: np.ndarray, answer: np.ndarray) -> None:
     """Average the members' answers; for classes, weighted by their accuracy."""
     answer.fill(0.0)
@@ -116,7 +116,7 @@ def _vote(grove: Grove, plan: Plan, members: Members, row: np.ndarray, answer: n
         answer[k] /= total
 
 
-@kernel
+@kernel(lean=True)
 def _repeats(random: np.ndarray) -> int:
     """A Poisson draw."""
     draw, count = uniform(random), 0
@@ -125,7 +125,7 @@ def _repeats(random: np.ndarray) -> int:
     return count
 
 
-@kernel
+@kernel(lean=True)
 def _record(record: np.ndarray, label: float, chosen: float, classify: bool) -> float:
     """Count an answer's loss, and return its error on a scale from 0 to 1."""
     loss = 1.0 * (label != chosen) if classify else (label - chosen) ** 2
@@ -137,7 +137,7 @@ def _record(record: np.ndarray, label: float, chosen: float, classify: bool) -> 
     return min(max(0.5 + (label - chosen) / (6 * spread), 0.0), 1.0) if spread > 0 else 0.5
 
 
-@kernel
+@kernel(lean=True)
 def _adapt(
     grove: Grove,
     plan: Plan,

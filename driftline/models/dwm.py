@@ -44,7 +44,7 @@ class WeightedMajority(GroveModel):
         require_within(self.weights.max(), 1, 2, "the experts' weight")
 
 
-@kernel
+@kernel(lean=True)
 def _advance(
     grove: Grove,
     plan: Plan,
@@ -74,7 +74,7 @@ def _advance(
                 observe(grove, plan, expert, root, row, int(label) + 1, weight)
 
 
-@kernel
+@kernel(lean=True)
 def _vote(
     grove: Grove, plan: Plan, weights: np.ndarray, row: np.ndarray, label: float, penalty: float
 ) -> None:
@@ -90,7 +90,7 @@ def _vote(
             votes[choice] += weights[expert]
 
 
-@kernel
+@kernel(lean=True)
 def _share(votes: np.ndarray, answer: np.ndarray) -> None:
     """Shares of the vote, with a little for every class, since a few experts often agree."""
     total = 0.25
@@ -100,7 +100,7 @@ def _share(votes: np.ndarray, answer: np.ndarray) -> None:
         answer[k] = (votes[k] + 0.25 / len(votes)) / total
 
 
-@kernel
+@kernel(lean=True)
 def _renew(grove: Grove, plan: Plan, weights: np.ndarray, theta: float, wrong: bool) -> None:
     """Rescale, drop weak experts and, after a wrong vote, put a new one in the weakest place."""
     top, weakest = weights[likeliest(weights)], 0

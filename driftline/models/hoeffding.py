@@ -16,7 +16,7 @@ class HoeffdingTree(SplittingModel):
         return _advance(self.grove, self.plan, steps, start)
 
 
-@kernel
+@kernel(lean=True)
 def _advance(grove: Grove, plan: Plan, steps: Steps, start: int) -> int:
     tree = np.int64(0)
     for i in range(start, len(steps.slots)):

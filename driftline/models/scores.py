@@ -9,7 +9,7 @@ from driftline.core.jit import kernel
 ABSENT = -30.0  # the score of a class that the training rows did not hold
 
 
-@kernel
+@kernel(lean=True)
 def softmax(scores: np.ndarray) -> None:
     """Turn one row's scores into probabilities, in place."""
     top = scores[0]

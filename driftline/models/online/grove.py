@@ -13,7 +13,7 @@ from driftline.core.state import require, require_within
 COLUMN, CHILD, MISSING_RIGHT, RIGHT_BUCKETS = range(4)
 NO_COLUMN = -1
 
-# A leaf's tallies. TOTAL includes the weight inherited at the split; the last three are regression's.
+# A leaf's tallies. TOTAL includes the weight inherited at the split. The last three serve numbers.
 TOTAL, NEXT_ATTEMPT, PLAIN_LOSS, MODEL_LOSS, TARGET_MEAN, TARGET_SQUARES, INTERCEPT = range(7)
 
 # A leaf describes each column that it watches once per group of rows: all of them, then each class.
@@ -43,13 +43,11 @@ class Grove(NamedTuple):
         return self.tallies.shape[1]
 
     @classmethod
-    def seedlings(cls, trees: int, seed: int) -> "Grove":
-        """Trees of one leaf each, which watch nothing until they are `resized`."""
-        shapes = _shapes(trees, 1, Layout(), 0)
+    def seedlings(cls, trees: int, layout: Layout, watch: int, seed: int) -> "Grove":
+        """Room for trees of one leaf each, ready for `replant`."""
+        shapes = _shapes(trees, 1, layout, watch)
         arrays = {name: np.zeros(shape) for name, shape in shapes.items()}
         arrays |= {name: arrays[name].astype(np.int64) for name in ("sizes", "nodes", "watched")}
-        arrays["sizes"][:] = 1
-        arrays["nodes"][:, 0, COLUMN] = NO_COLUMN
         return cls(**arrays, random=random_state(seed))
 
     def resized(self, room: int, layout: Layout, watch: int) -> "Grove":
@@ -105,7 +103,7 @@ def _cell_counts(layout: Layout) -> np.ndarray:
 
 
 def _shapes(trees: int, room: int, layout: Layout, watch: int) -> dict[str, tuple[int, ...]]:
-    groups = group_count(layout) if layout != Layout() else 0
+    groups = group_count(layout)
     cells = int(np.sort(_cell_counts(layout))[::-1][:watch].sum())
     return {
         "sizes": (trees,),
@@ -119,7 +117,7 @@ def _shapes(trees: int, room: int, layout: Layout, watch: int) -> dict[str, tupl
     }
 
 
-@kernel
+@kernel(lean=True)
 def bucket_of(value: float, node: int) -> int:
     """Later categories share buckets, differently at each node, so a deeper split can part them."""
     code = max(int(value), 0)
@@ -128,7 +126,7 @@ def bucket_of(value: float, node: int) -> int:
     return ((code * (2 * node + 1) * 0x9E3779B1) >> 27) & (BUCKETS - 1)
 
 
-@kernel
+@kernel(lean=True)
 def find_node(grove: Grove, plan: Plan, tree: int, row: np.ndarray) -> int:
     """The node of the leaf that a row reaches."""
     nodes, node = grove.nodes[tree], np.int64(0)
@@ -166,7 +164,7 @@ def replant(grove: Grove, plan: Plan, tree: int) -> None:
     new_leaf(grove, plan, tree, np.int64(0), np.int64(0))
 
 
-@kernel
+@kernel(lean=True)
 def needs_room(grove: Grove, plan: Plan) -> bool:
     largest = 0
     for size in grove.sizes:

@@ -42,7 +42,7 @@ STEP = 0.2  # the share of a row's error that the linear model corrects
 MAX_DEVIATIONS = 3.0
 
 
-@kernel
+@kernel(lean=True)
 def naive_bayes(grove: Grove, plan: Plan, tree: int, node: int, row: np.ndarray) -> None:
     """Each class's log score, in `plan.answer`. A class that the leaf has not seen has -inf."""
     leaf = grove.nodes[tree, node, CHILD]
@@ -79,7 +79,7 @@ def naive_bayes(grove: Grove, plan: Plan, tree: int, node: int, row: np.ndarray)
         sums[k] = 0.5 * (sums[k] + math.log(products[k])) if seen[k + 1] > 0 else -np.inf
 
 
-@kernel
+@kernel(lean=True)
 def likeliest(scores: np.ndarray) -> int:
     best = 0
     for k in range(1, len(scores)):
@@ -88,7 +88,7 @@ def likeliest(scores: np.ndarray) -> int:
     return best
 
 
-@kernel
+@kernel(lean=True)
 def leaf_answer(grove: Grove, plan: Plan, tree: int, node: int, row: np.ndarray) -> None:
     """The classes' probabilities or the number, in `plan.answer`."""
     leaf = grove.nodes[tree, node, CHILD]
@@ -108,7 +108,7 @@ def leaf_answer(grove: Grove, plan: Plan, tree: int, node: int, row: np.ndarray)
         answer[k] += doubt * (1 / plan.classes - answer[k])
 
 
-@kernel
+@kernel(lean=True)
 def learn_class(
     grove: Grove, plan: Plan, tree: int, node: int, row: np.ndarray, label: int, weight: float
 ) -> int:
@@ -130,7 +130,7 @@ def learn_class(
     return chosen
 
 
-@kernel
+@kernel(lean=True)
 def learn_number(
     grove: Grove, plan: Plan, tree: int, node: int, row: np.ndarray, label: float, weight: float
 ) -> float:
@@ -156,7 +156,7 @@ def learn_number(
     return chosen
 
 
-@kernel
+@kernel(lean=True)
 def observe(
     grove: Grove, plan: Plan, tree: int, node: int, row: np.ndarray, group: int, weight: float
 ) -> None:
@@ -184,7 +184,7 @@ def observe(
             cells[at + HIGH] = max(cells[at + HIGH], value)
 
 
-@kernel
+@kernel(lean=True)
 def _shares(grove: Grove, plan: Plan, tree: int, leaf: int) -> None:
     total = grove.tallies[tree, leaf, TOTAL]
     for k in range(plan.classes):
@@ -192,7 +192,7 @@ def _shares(grove: Grove, plan: Plan, tree: int, leaf: int) -> None:
         plan.answer[k] = weight / total if total > 0 else 0.0
 
 
-@kernel
+@kernel(lean=True)
 def _linear(
     grove: Grove, plan: Plan, tree: int, node: int, row: np.ndarray, correction: float
 ) -> float:

@@ -25,7 +25,7 @@ class Steps(NamedTuple):
     weights: np.ndarray  # per step; empty if all are 1
 
 
-@kernel
+@kernel(lean=True)
 def step_weight(steps: Steps, i: int) -> float:
     return steps.weights[i] if len(steps.weights) else 1.0
 
@@ -55,7 +55,7 @@ class GroveModel(Model):
 
     def reset(self) -> None:
         super().reset()
-        self.grove = Grove.seedlings(self.tree_count(), self.seed)
+        self.grove = Grove.seedlings(self.tree_count(), self.layout, 0, self.seed)
 
     def grow(self, layout: Layout) -> None:
         super().grow(layout)
@@ -68,7 +68,7 @@ class GroveModel(Model):
         if self.grove.tallies.any() and self.grove.room <= 4 * affordable:
             self.grove = self.grove.resized(self.grove.room, layout, watch)
             return
-        self.grove = Grove.seedlings(self.tree_count(), self.seed).resized(1, layout, watch)
+        self.grove = Grove.seedlings(self.tree_count(), layout, watch, self.seed)
         for tree in range(self.tree_count()):
             replant(self.grove, self.plan, tree)
 

@@ -54,7 +54,7 @@ class Split(NamedTuple):
     missing_right: bool
 
 
-@kernel
+@kernel(lean=True)
 def tree_learn(
     grove: Grove, plan: Plan, tree: int, row: np.ndarray, label: float, weight: float
 ) -> float:
@@ -105,7 +105,7 @@ def _attempt(grove: Grove, plan: Plan, tree: int, node: int) -> None:
         _divide(grove, plan, tree, node, best_column, best)
 
 
-@kernel
+@kernel(lean=True)
 def _best_threshold(plan: Plan, cells: np.ndarray, seen: np.ndarray, impurity: float) -> Split:
     best, right = Split(0.0, 0.0, 0, False), plan.work[TRIED]
     if cells[ALL, WEIGHT] == 0:
@@ -124,7 +124,7 @@ def _best_threshold(plan: Plan, cells: np.ndarray, seen: np.ndarray, impurity: f
     return best
 
 
-@kernel
+@kernel(lean=True)
 def _weight_above(cells: np.ndarray, threshold: float) -> float:
     if cells[WEIGHT] == 0 or threshold >= cells[HIGH]:
         return 0.0
@@ -134,7 +134,7 @@ def _weight_above(cells: np.ndarray, threshold: float) -> float:
     return cells[WEIGHT] * math.erfc((threshold - cells[MEAN]) / spread) / 2
 
 
-@kernel
+@kernel(lean=True)
 def _best_subset(plan: Plan, cells: np.ndarray, seen: np.ndarray, impurity: float) -> Split:
     """Move buckets to the right one by one, by their mean or their share of the commonest class."""
     best, right, moved = Split(0.0, 0.0, 0, False), plan.work[TRIED], 0
@@ -157,7 +157,7 @@ def _best_subset(plan: Plan, cells: np.ndarray, seen: np.ndarray, impurity: floa
         best = _better(plan, cells, seen, impurity, best, 0.0, moved)
 
 
-@kernel
+@kernel(lean=True)
 def _better(
     plan: Plan,
     cells: np.ndarray,
@@ -183,7 +183,7 @@ def _better(
     return best
 
 
-@kernel
+@kernel(lean=True)
 def _merit(plan: Plan, seen: np.ndarray, right: np.ndarray, impurity: float) -> float:
     if plan.classes:
         right[ALL] = 0.0
@@ -202,12 +202,12 @@ def _merit(plan: Plan, seen: np.ndarray, right: np.ndarray, impurity: float) -> 
     return (impurity - remaining) / seen[ALL]
 
 
-@kernel
+@kernel(lean=True)
 def _xlogx(weight: float) -> float:
     return weight * math.log2(weight) if weight > 0 else 0.0
 
 
-@kernel
+@kernel(lean=True)
 def _divide(grove: Grove, plan: Plan, tree: int, node: int, column: int, split: Split) -> None:
     leaf, size = grove.nodes[tree, node, CHILD], grove.sizes[tree]
     mean, right, left = grove.tallies[tree, leaf, TARGET_MEAN], plan.work[BEST], plan.work[TRIED]
