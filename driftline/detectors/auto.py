@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from driftline.core.rows import Layout
 from driftline.core.settings import Count
 from driftline.detectors.auto_errors import AutoErrors
 from driftline.detectors.auto_features import AutoFeatures
@@ -31,28 +30,26 @@ class Auto(Detector):
         self.lone_rows = AutoFeatures(false_alarm_every=self.false_alarm_every)
         self.binary = True  # so far, a series of nothing but 0s and 1s
 
-    def grow(self, layout: Layout) -> None:
-        self.binary = False
-        self.lone_rows.grow(layout)
-
     def scan(
         self, values: np.ndarray, times: np.ndarray | None, signals: np.ndarray
     ) -> list[Alarm]:
-        flips = self._leading_flips(values) if self.binary else 0
-        if flips == len(values):
-            return self.lone_rate.scan(values, times, signals)
-        if not flips:
-            alarms = self.lone_rows.scan(values, times, signals)
-            self.binary = False
-            return alarms
-        head, tail = (None, None) if times is None else (times[:flips], times[flips:])
-        alarms = self.lone_rate.scan(values[:flips], head, signals[:flips])
-        later = self.scan(values[flips:], tail, signals[flips:])
-        return alarms + [alarm._replace(position=alarm.position + flips) for alarm in later]
+        flips = _leading_flips(values) if self.binary else 0
+        self.lone_rows.grow(self.layout)
+        alarms = []
+        for part, start, stop in ((self.lone_rate, 0, flips), (self.lone_rows, flips, len(values))):
+            if start < stop:
+                part_times = None if times is None else times[start:stop]
+                found = part.scan(values[start:stop], part_times, signals[start:stop])
+                alarms += [alarm._replace(position=start + alarm.position) for alarm in found]
+        self.binary = flips == len(values)
+        return alarms
 
-    @staticmethod
-    def _leading_flips(values: np.ndarray) -> int:
-        if values.ndim > 1:
-            return 0
-        other = np.flatnonzero((values != 0) & (values != 1) & np.isfinite(values))
-        return int(other[0]) if len(other) else len(values)
+    def readings(self) -> dict[str, float]:
+        return (self.lone_rate if self.binary else self.lone_rows).readings()
+
+
+def _leading_flips(rows: np.ndarray) -> int:
+    if rows.size != len(rows):
+        return 0
+    other = np.flatnonzero((rows != 0) & (rows != 1) & ~np.isnan(rows))
+    return int(other[0]) if len(other) else len(rows)

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from driftline.core.jit import kernel
-from driftline.detectors.auto_dependence import short_memory
+from driftline.detectors.auto_dependence import batch_memory, short_memory
 
 BLOCK = 16
 # In a categorical column the first five are instead the bits of the category's code.
@@ -22,6 +22,7 @@ _KNOTS = 32  # 31 quantiles, then infinity
 _BINS = 2 * _KNOTS  # below each knot and equal to it; the last is for missing cells
 _SLOTS = 4_096  # of the hash table that counts a column's values
 _TAIL = 0.04
+_BATCH = 8  # rows summed to see dependence that is weak but lasts
 
 
 class Scoring(NamedTuple):
@@ -50,6 +51,14 @@ class Scoring(NamedTuple):
         columns = rows.T.copy()
         columns.sort()
         _calibrate(self, columns)
+
+
+def cell_scores(rows: np.ndarray, categorical: np.ndarray) -> np.ndarray:
+    """[rows, columns, channels] of scores, calibrated on these same rows."""
+    scoring = Scoring.blank(categorical.copy(), np.zeros((2, 0), np.int64))
+    scoring.calibrate(rows)
+    words = _words(scoring, np.ascontiguousarray(rows)).astype("<i8", copy=False)
+    return words.view(np.uint8).reshape(*rows.shape, PER_COLUMN)
 
 
 @kernel
@@ -92,24 +101,15 @@ def measure(scoring: Scoring, rows: np.ndarray, shape: np.ndarray, memory: np.nd
     categorical, knots, words, _, pairs = scoring
     size, width = rows.shape
     balanced = np.zeros(width, np.bool_)
-    moments = np.empty((3, PER_COLUMN), np.int64)
+    series = np.empty(size, np.int64)
     for column in range(width):
-        moments[:] = 0
-        last, upper = -1, 0
+        upper = 0
         for row in range(size):
             value = rows[row, column]
-            word = _word(knots, words, column, categorical[column], value, _slot(value))
-            last = word if last < 0 else last
-            upper += word >> 3 & 1
-            for channel in range(UNSEEN):
-                score = word >> 8 * channel & 255
-                moments[0, channel] += score
-                moments[1, channel] += score * score
-                moments[2, channel] += (score - (last >> 8 * channel & 255)) ** 2
-            last = word
+            series[row] = _word(knots, words, column, categorical[column], value, _slot(value))
+            upper += series[row] >> 3 & 1
         balanced[column] = abs(upper / size - 0.5) < 0.1
-        first = column * PER_COLUMN
-        _summarise(moments, size, shape[first:], memory[first:])
+        _summarise(series, shape[column * PER_COLUMN :], memory[column * PER_COLUMN :])
     for pair in range(pairs.shape[1]):
         left, right = pairs[0, pair], pairs[1, pair]
         channel = width * PER_COLUMN + pair
@@ -118,22 +118,55 @@ def measure(scoring: Scoring, rows: np.ndarray, shape: np.ndarray, memory: np.nd
         memory[channel] = min(memory[left * PER_COLUMN], memory[right * PER_COLUMN], 6.0)
 
 
-@kernel(inline=True)
-def _summarise(moments: np.ndarray, size: int, shape: np.ndarray, memory: np.ndarray) -> None:
+@kernel(lean=True)
+def _summarise(series: np.ndarray, shape: np.ndarray, memory: np.ndarray) -> None:
     for channel in range(UNSEEN):
-        mean = moments[0, channel] / size
-        variance = moments[1, channel] / size - mean**2
-        shape[channel] = memory[channel] = 1.0
-        if variance > 0:
-            # Below a third, scores sit in the middle with rare jumps, which a coin does not bound.
-            shape[channel] = max(variance / (mean * (_TOP - mean)), 1 / 3)
-            correlation = 1 - moments[2, channel] / (2 * size * variance)
-            memory[channel] = short_memory(correlation, float(size))
+        mean, variance, correlation = _moments(series, channel)
+        # Below a third, scores sit in the middle with rare jumps, which a coin does not bound.
+        shape[channel] = max(variance / (mean * (_TOP - mean)), 1 / 3) if variance > 0 else 1.0
+        memory[channel] = short_memory(correlation, float(len(series)))
+    batches = series[: len(series) // _BATCH]
+    for batch in range(len(batches)):
+        total = 0
+        for row in range(batch * _BATCH, (batch + 1) * _BATCH):
+            total += series[row]
+        batches[batch] = total
+    for channel in range(UNSEEN):
+        mean, variance, correlation = _moments(batches, channel)
+        ratio = variance / (shape[channel] * mean * (_TOP - mean / _BATCH) + 1e-9)
+        memory[channel] = max(memory[channel], batch_memory(ratio, correlation, len(batches)))
         if channel != MISSING:
             memory[channel] = max(memory[channel], memory[LEVEL])
     for channel in range(UNSEEN, PER_COLUMN):
         shape[channel] = 1.5  # one value can count several times
         memory[channel] = memory[LEVEL]
+
+
+@kernel(lean=True)
+def _moments(series: np.ndarray, channel: int) -> tuple[float, float, float]:
+    """A channel's mean, variance and correlation between neighbours."""
+    total, squares, steps, size = 0, 0, 0, len(series)
+    for word in series:
+        score = word >> 8 * channel & 255
+        total += score
+        squares += score * score
+    for row in range(size - 1):
+        step = (series[row + 1] >> 8 * channel & 255) - (series[row] >> 8 * channel & 255)
+        steps += step * step
+    variance = squares / size - (total / size) ** 2
+    return total / size, variance, 1 - steps / (2 * size * variance)
+
+
+@kernel
+def _words(scoring: Scoring, rows: np.ndarray) -> np.ndarray:
+    categorical, knots, words, _, _ = scoring
+    result = np.empty(rows.shape, np.int64)
+    for row in range(len(rows)):
+        for column in range(rows.shape[1]):
+            value = rows[row, column]
+            slot = _slot(value)
+            result[row, column] = _word(knots, words, column, categorical[column], value, slot)
+    return result
 
 
 @kernel
@@ -162,7 +195,7 @@ def _calibrate(scoring: Scoring, columns: np.ndarray) -> None:
             _rank_bins(shares, words[column])
 
 
-@kernel(inline=True)
+@kernel(lean=True)
 def _spell_codes(words: np.ndarray) -> None:
     for code in range(_KNOTS):
         words[code] = 0
@@ -172,11 +205,11 @@ def _spell_codes(words: np.ndarray) -> None:
     words[-1] = _TOP << 8 * MISSING
 
 
-@kernel
+@kernel(lean=True)
 def _rank_bins(shares: np.ndarray, words: np.ndarray) -> None:
     """Score each bin by its mid-rank, stretched so that a two-valued column is a coin."""
     words[:] = 0
-    for channel in (LEVEL, SPREAD):
+    for channel in range(SPREAD + 1):
         below, least, most = 0.0, 1.0, 0.0
         for share in shares:
             score = _curve(below + share / 2, channel)
@@ -195,12 +228,12 @@ def _rank_bins(shares: np.ndarray, words: np.ndarray) -> None:
         words[-1] |= int(mean + 0.5) << 8 * channel | _TOP << 8 * MISSING
 
 
-@kernel(inline=True)
+@kernel(lean=True)
 def _curve(rank: float, channel: int) -> float:
     return rank if channel == LEVEL else (2 * rank - 1) ** 2
 
 
-@kernel
+@kernel(lean=True)
 def _word(
     knots: np.ndarray, words: np.ndarray, column: int, categorical: bool, value: float, slot: int
 ) -> int:
@@ -211,22 +244,23 @@ def _word(
     return words[column, _bin(knots, column, value)] | (slot >> 11) * _TOP << 8 * MIX
 
 
-@kernel(inline=True)
+@kernel(lean=True)
 def _bin(knots: np.ndarray, column: int, value: float) -> int:
     place = 0
-    for step in (16, 8, 4, 2, 1):
+    for halvings in range(5):
+        step = 16 >> halvings
         place += step * (knots[column, place + step - 1] < value)
     return 2 * place + (knots[column, place] == value)
 
 
-@kernel
+@kernel(lean=True)
 def _slot(value: float) -> int:
     bits = np.float64(value + 0.0).view(np.uint64)  # adding zero turns -0.0 into 0.0
     mixed = (bits ^ bits >> np.uint64(32)) * np.uint64(0x9E3779B97F4A7C15)
     return np.int64(mixed >> np.uint64(52))
 
 
-@kernel
+@kernel(lean=True)
 def _ones(bits: int) -> int:
     bits -= bits >> 1 & 0x5555
     bits = (bits & 0x3333) + (bits >> 2 & 0x3333)

@@ -11,18 +11,26 @@ SCALES = (16, 64, 256)  # rows; sums over neighbouring stretches of these length
 MEMORY = 32_768  # rows over which those comparisons are averaged
 
 
-@kernel
+@kernel(lean=True)
 def short_memory(correlation: float, rows: float) -> float:
     """From the correlation of neighbouring rows, as for a first-order autoregression."""
     if not correlation > 0:
         return 1.0
     error = math.sqrt(max(1 - correlation**2, 0.0) / rows)
-    margin = min(correlation, 2.5 * error + 4 / rows)
-    high = min(correlation + margin, 1 - 1 / rows)
+    high = min(correlation + 2.5 * error + 4 / rows, 4 * (correlation - 1.5 * error), 1 - 1 / rows)
+    high = max(high, 0.0)
     return (1 + high) / (1 - high)
 
 
-@kernel
+@kernel(lean=True)
+def batch_memory(ratio: float, correlation: float, batches: int) -> float:
+    """From sums over a few rows: their variance over that for independent rows, and correlation."""
+    error = math.sqrt(2 / batches)
+    extrapolated = ratio * (1 + error) * short_memory(correlation, float(batches))
+    return max(1.0, min(extrapolated, 1 + 12 * (ratio - 1 - 2 * error)))
+
+
+@kernel(lean=True)
 def long_memory(observed: float, expected: float, terms: float, scale: int) -> float:
     """From the Allan variance per row at one scale, and what independent rows would give.
 

@@ -9,18 +9,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from driftline.core.errors import DataError
 from driftline.core.jit import kernel
-from driftline.core.settings import Count
-from driftline.core.state import require_within
+from driftline.core.state import require, require_within
+from driftline.detectors.auto_base import Calibrated
 from driftline.detectors.auto_dependence import MEMORY, SCALES, long_memory, short_memory
-from driftline.detectors.base import DRIFT, WARNING, Alarm, Detector
+from driftline.detectors.base import WARNING, Alarm
 
-_ODDS = (1.3, 1.7, 2.5, 4.5, 12.0, 1 / 1.7, 1 / 4)
+_ODDS = (1.25, 1.55, 2.2, 3.5, 7.0, 1 / 1.7, 1 / 4)
 _LOG_ODDS = tuple(math.log(odds) for odds in _ODDS)
-_WEIGHTS = (0.16, 0.26, 0.26, 0.22, 0.1, 0.5, 0.5)  # the rises sum to 1, and so do the falls
+_WEIGHTS = (0.04, 0.28, 0.24, 0.24, 0.2, 0.5, 0.5)  # the rises sum to 1, and so do the falls
 _RISES = 5
-_OVERSHOOT = 1.5  # the statistic's mean at a false alarm, over the threshold
+_OVERSHOOT = 1.3  # the statistic's mean at a false alarm, over the threshold
 _FALL_SHARE = 0.15  # of the budget, when falls are reported
 _YARDSTICK = 32  # regression errors are graded by their rank among this many
 _LAGS = (1, *SCALES)
@@ -39,18 +38,18 @@ class Memory(NamedTuple):
     swings: np.ndarray  # per lag; outlives restarts
 
 
-class AutoErrors(Detector):
+class AutoErrors(Calibrated):
     """Takes 0/1 errors or regression errors. After a fall it takes up the new level silently."""
 
     name = "auto_errors"
     watches = "errors"
-    saved = ("memory",)
-
-    false_alarm_every: Count = 100_000
+    saved = ("memory", "cycles")
 
     def reset(self) -> None:
         super().reset()
         self.reports_falls = False
+        self.cycles.grow(np.zeros(1, bool), np.zeros(1, bool))
+        self.cycles.fewest_rows = 2 * SCALES[-1]  # a shorter cycle is allowed for as dependence
         self.memory = Memory(
             level=np.zeros(5),
             yardstick=np.zeros(_YARDSTICK),
@@ -64,45 +63,49 @@ class AutoErrors(Detector):
         """Forget the level of the errors, as for a new model, but not how they bunch."""
         _restart(self.memory)
 
-    def scan(
-        self, values: np.ndarray, times: np.ndarray | None, signals: np.ndarray
-    ) -> list[Alarm]:
-        if values.size != len(values):
-            raise DataError(f"{self.name} takes one error per row, not shape {values.shape}")
+    def feed(self, rows: np.ndarray, signals: np.ndarray) -> Alarm | None:
         rise = self.false_alarm_every / _OVERSHOOT
         fall = max(10 * rise, 1e5)
         if self.reports_falls:
             rise, fall = rise / (1 - _FALL_SHARE), rise / _FALL_SHARE
-        alarms, position, errors = [], 0, values.ravel()
-        while position < len(errors):
-            position, age, rising = _advance(self.memory, errors, signals, position, rise, fall)
-            if age and (rising or self.reports_falls):
-                signals[position] = DRIFT
-                alarms.append(Alarm(position, age - 1, rising))
-            position += 1
-        return alarms
+        position, age, rising = _advance(self.memory, rows.ravel(), signals, rise, fall)
+        return Alarm(position, age - 1, rising) if age else None
+
+    def reports(self, alarm: Alarm) -> bool:
+        return alarm.rising or self.reports_falls
+
+    def readings(self) -> dict[str, float]:
+        level, evidence = self.memory.level, self.memory.evidence[:_RISES].sum()
+        return {
+            "level": level[_SUM] / level[_COUNT] if level[_COUNT] else math.nan,
+            "strength": evidence * _OVERSHOOT / self.false_alarm_every,
+            "dependence": level[_INFLATION],
+        }
 
     def check(self) -> None:
         require_within(self.memory.level[_GRADED], 0, _YARDSTICK + 2, "the count of graded errors")
+        require(len(self.cycles.periods) == 1, "errors have one column")
 
 
-@kernel
+@kernel(lean=True)
 def _advance(
-    memory: Memory, errors: np.ndarray, signals: np.ndarray, start: int, rise: float, fall: float
+    memory: Memory, errors: np.ndarray, signals: np.ndarray, rise: float, fall: float
 ) -> tuple[int, int, bool]:
     """Stop at a change: its position, how many values it covers (0 if none), and if it rose."""
     level, yardstick, evidence, aged, swings = memory
     # Without this leak the statistic would creep up to its threshold on a constant stream.
     keep = 1 - 1.5 / max(rise, 2.0)
-    for position in range(start, len(errors)):
+    for position in range(len(errors)):
         size = abs(errors[position])
         if not size < math.inf:
+            for i in range(len(_ODDS)):
+                aged[i] += evidence[i]
             continue
         if level[_GRADED] == 0 and size != 0 and size != 1:
             level[_GRADED] = 1
             swings[:] = 0
             _restart(memory)
-        if 0 < level[_GRADED] <= _YARDSTICK:
+        if 1 <= level[_GRADED] <= _YARDSTICK:
             yardstick[int(level[_GRADED]) - 1] = size
             level[_GRADED] += 1
             continue
@@ -124,7 +127,7 @@ def _advance(
     return len(errors), 0, False
 
 
-@kernel(inline=True)
+@kernel(lean=True)
 def _grade(yardstick: np.ndarray, size: float) -> float:
     """From 0 to 1, whatever the scale. Cubing stresses the large errors, which tell the most."""
     rank = 0
@@ -133,7 +136,7 @@ def _grade(yardstick: np.ndarray, size: float) -> float:
     return (rank / _YARDSTICK) ** 3
 
 
-@kernel(inline=True)
+@kernel(lean=True)
 def _weigh(
     level: np.ndarray, evidence: np.ndarray, aged: np.ndarray, score: float, keep: float
 ) -> None:
@@ -149,7 +152,7 @@ def _weigh(
         evidence[i] = staked * ratio
 
 
-@kernel(inline=True)
+@kernel(lean=True)
 def _track(level: np.ndarray, swings: np.ndarray, score: float) -> None:
     """Follow the level of the scores, and how much their sums swing."""
     level[_COUNT] += 1
@@ -173,7 +176,7 @@ def _track(level: np.ndarray, swings: np.ndarray, score: float) -> None:
         level[_INFLATION] = _inflation(swings)
 
 
-@kernel
+@kernel(lean=True)
 def _inflation(swings: np.ndarray) -> float:
     correlation = 1 - swings[0, _OBSERVED] / swings[0, _EXPECTED]
     most = short_memory(correlation, swings[0, _TERMS])
@@ -183,7 +186,7 @@ def _inflation(swings: np.ndarray) -> float:
     return most
 
 
-@kernel
+@kernel(lean=True)
 def _restart(memory: Memory) -> None:
     memory.level[:_GRADED] = 0
     memory.level[_GRADED] = min(memory.level[_GRADED], 1)

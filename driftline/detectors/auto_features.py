@@ -1,55 +1,68 @@
 """A change in any column, or in how two move together, within one budget of false alarms."""
 
+from typing import Any
+
 import numpy as np
 
 from driftline.core.errors import DataError
-from driftline.core.limits import MAX_FEATURES
-from driftline.core.rows import Layout
-from driftline.core.settings import Count
+from driftline.core.rows import CLOCK, Layout
+from driftline.core.state import require
+from driftline.detectors.auto_base import Calibrated
 from driftline.detectors.auto_watch import Watch
-from driftline.detectors.base import DRIFT, Alarm, Detector
+from driftline.detectors.base import STABLE, Alarm
 
 
-class AutoFeatures(Detector):
+class AutoFeatures(Calibrated):
     """Takes rows, or one series. It needs no labels and no reference data."""
 
     name = "auto_features"
     watches = "features"
-    saved = ("watch",)
-
-    false_alarm_every: Count = 100_000
+    saved = ("watch", "cycles")
 
     def reset(self) -> None:
         super().reset()
         self.watch = Watch(self.false_alarm_every)
 
     def grow(self, layout: Layout) -> None:
-        categorical = layout.categorical
-        if not np.array_equal(categorical, self.watch.scoring.categorical):
-            self.watch.grow(categorical)
+        if layout.width > self.watch.width:
+            super().grow(layout)
+            clocks = np.array(layout.kinds) == CLOCK
+            self.watch.grow(layout.categorical)
+            self.watch.mute(clocks)
+            self.cycles.grow(layout.categorical, ignored=clocks)
+
+    def update(self, value: Any) -> int:
+        """Most rows only wait for their block to fill, so they skip the checks of a batch."""
+        is_plain = type(value) is np.ndarray and value.dtype.char == "d"
+        fits = is_plain and value.shape == self.watch.muted.shape and self.cycles.is_idle
+        if fits and self.watch.hold(value, 1):
+            self.cycles.count += 1
+            self.alarms = []
+            return STABLE
+        return super().update(value)
 
     def scan(
         self, values: np.ndarray, times: np.ndarray | None, signals: np.ndarray
     ) -> list[Alarm]:
-        alarms: list[Alarm] = []
-        if not values.size:
-            return alarms
-        rows, done = self._as_rows(values), 0
-        while alarm := self.watch.feed(rows[done:], signals[done:]):
-            self.watch.restart()
-            done += alarm.position + 1
-            signals[done - 1] = DRIFT
-            alarms.append(alarm._replace(position=done - 1))
-        return alarms
+        width = values.size // len(values)
+        if width != self.watch.width:
+            if self.watch.width:
+                raise DataError(f"expected rows of {self.watch.width} numbers, not of {width}")
+            self.grow(Layout.numeric(width))
+        return super().scan(values, times, signals)
 
-    def _as_rows(self, values: np.ndarray) -> np.ndarray:
-        rows = values[:, None] if values.ndim == 1 else values
-        if rows.ndim != 2 or rows.shape[1] > MAX_FEATURES:
-            raise DataError(
-                f"{self.name} takes rows of up to {MAX_FEATURES:,} numbers, not shape {rows.shape}"
-            )
-        if not self.watch.width:
-            self.grow(Layout.numeric(rows.shape[1]))
-        if rows.shape[1] != self.watch.width:
-            raise DataError(f"{self.name} expected {self.watch.width} columns, not {rows.shape[1]}")
-        return rows
+    def feed(self, rows: np.ndarray, signals: np.ndarray) -> Alarm | None:
+        alarm = self.watch.feed(rows, signals) if self.watch.width else None
+        if alarm:
+            self.watch.restart()
+        return alarm
+
+    def leave_cyclic(self) -> None:
+        self.watch.mute(self.cycles.periods > 0)
+
+    def readings(self) -> dict[str, float]:
+        return {"strength": self.watch.strength}
+
+    def check(self) -> None:
+        widths = {self.layout.width, self.watch.width, len(self.cycles.periods)}
+        require(len(widths) == 1, "the detector's parts have different columns")

@@ -6,24 +6,22 @@ neighbours, and with the column that it is most correlated with.
 
 import numpy as np
 
-_ALL_PAIRS_UP_TO = 50  # columns
+ALL_PAIRS_UP_TO = 50  # columns
 _GROUP = 1_024  # columns among which a partner is sought
 _SIGNIFICANT = 5.5  # standard errors; a weaker pick would be luck that then fades like drift
 
 
 def first_pairs(width: int) -> np.ndarray:
     """[2, pairs] of columns. In wide rows, the first `width` of them are for partners."""
-    if width <= _ALL_PAIRS_UP_TO:
+    if width <= ALL_PAIRS_UP_TO:
         return np.array(np.triu_indices(width, 1), np.int64)
-    reach = max(_ALL_PAIRS_UP_TO**2 // 2 // width, 4)
+    reach = max(ALL_PAIRS_UP_TO**2 // 2 // width, 4)
     left = np.tile(np.arange(width), reach)
     return np.array([left, (left + np.repeat(np.arange(reach, 0, -1), width)) % width])
 
 
 def choose_partners(pairs: np.ndarray, rows: np.ndarray, medians: np.ndarray) -> None:
     size, width = rows.shape
-    if width <= _ALL_PAIRS_UP_TO:
-        return
     for start in range(0, width, _GROUP):
         group = slice(start, start + _GROUP)
         upper = (rows[:, group] > medians[group]).astype(np.float32)

@@ -15,7 +15,7 @@ from driftline.detectors.auto_channels import (
     measure,
     score_block,
 )
-from driftline.detectors.auto_pairs import choose_partners, first_pairs
+from driftline.detectors.auto_pairs import ALL_PAIRS_UP_TO, choose_partners, first_pairs
 from driftline.detectors.auto_windows import (
     Finding,
     Windows,
@@ -30,16 +30,17 @@ _KEPT = 2_048  # rows
 _CALIBRATIONS = (32, 128, 512, _KEPT)  # rows after a restart
 _PARTNERS_AT = 512
 _MEASURE_EVERY = 4 * _KEPT
-_TESTS_PER_BLOCK = 6.0  # the overlapping windows raise as many false alarms as this many would
+_TESTS_PER_BLOCK = 4.0  # the overlapping windows raise as many false alarms as this many would
 _LEVEL_SHARE, _OTHER_SHARE, _PAIR_SHARE = 0.4, 0.4, 0.2  # of the budget
 _WARNING_STRENGTH = 0.8
 
 
 class Watch(Stateful):
-    saved = ("age", "recent", "muted", "scoring", "windows")
+    saved = ("false_alarm_every", "strength", "age", "recent", "muted", "scoring", "windows")
 
-    def __init__(self, false_alarm_every: float) -> None:
-        self.false_alarm_every = false_alarm_every
+    def __init__(self, false_alarm_every: float, paired: bool = True) -> None:
+        self.false_alarm_every, self._paired = float(false_alarm_every), paired
+        self.strength = 0.0  # at the last block: the evidence over its threshold, if notable
         self.age = 0  # rows since the last restart
         self._allocate(np.zeros(0, bool))
 
@@ -51,7 +52,7 @@ class Watch(Stateful):
         width = len(categorical)
         self.recent = np.full((_KEPT, width), np.nan)  # a ring
         self.muted = np.zeros(width, bool)
-        self.scoring = Scoring.blank(categorical, first_pairs(width))
+        self.scoring = Scoring.blank(categorical, first_pairs(width * self._paired))
         self.windows = Windows.blank(self.scoring.channels)
 
     def grow(self, categorical: np.ndarray) -> None:
@@ -66,7 +67,6 @@ class Watch(Stateful):
 
     def mute(self, columns: np.ndarray) -> None:
         """Leave these columns unwatched, and spread the budget over the channels."""
-        self.muted[:] = False
         self.muted[columns] = True
         thresholds, pairs = self.windows.thresholds, self.scoring.pairs
         single = thresholds[: self.width * PER_COLUMN].reshape(self.width, PER_COLUMN)
@@ -83,20 +83,25 @@ class Watch(Stateful):
     def restart(self) -> None:
         self.age = 0
 
+    def hold(self, rows: np.ndarray, size: int) -> bool:
+        """Take rows that do not complete a block, which needs no kernel."""
+        if self.age % BLOCK + size >= BLOCK:
+            return False
+        slot = self.age % _KEPT
+        self.recent[slot : slot + size] = rows
+        self.age += size
+        return True
+
     def feed(self, rows: np.ndarray, signals: np.ndarray) -> Alarm | None:
         """Take rows until one raises an alarm. The caller then decides whether to `restart`."""
-        if self.age % BLOCK + len(rows) < BLOCK:
-            slot = self.age % _KEPT
-            self.recent[slot : slot + len(rows)] = rows
-            self.age += len(rows)
-            return None
         done = 0
-        while done < len(rows):
+        while not self.hold(rows[done:], len(rows) - done):
             pause = self._next_pause()
             part = slice(done, done + pause - self.age)
             taken, finding = _advance(
                 self.scoring, self.windows, self.recent, self.age, rows[part], signals[part]
             )
+            self.strength = finding.strength
             done += taken
             self.age += taken
             alarm = self._blame(done - 1, finding) if finding.strength > 1 else None
@@ -121,12 +126,15 @@ class Watch(Stateful):
     def _calibrate(self, size: int) -> None:
         rows, scoring, windows = self.recent[:size], self.scoring, self.windows
         scoring.calibrate(rows)
-        if size >= _PARTNERS_AT:
+        if size >= _PARTNERS_AT and self._paired and self.width > ALL_PAIRS_UP_TO:
             medians = scoring.knots[:, scoring.knots.shape[1] // 2 - 1]
             choose_partners(scoring.pairs, rows[-_PARTNERS_AT:], medians)
-            self.mute(np.flatnonzero(self.muted))
-        measure(scoring, rows, windows.shape, windows.memory[0])
-        _replay(scoring, windows, rows)
+            self.mute(self.muted)
+        # A change too recent to have been found must not pass for dependence.
+        settled = rows[: max(size * 3 // 4, _CALIBRATIONS[0])]
+        measure(scoring, settled, windows.shape, windows.memory[0])
+        windows.totals[:] = windows.marks[:, 0] = 0
+        _advance(scoring, windows, self.recent, 0, rows, np.zeros(0, np.int8))
 
     def _blame(self, position: int, finding: Finding) -> Alarm:
         windows, width = self.windows, self.width
@@ -154,7 +162,6 @@ class Watch(Stateful):
     def check(self) -> None:
         require_within(self.age, 0, 2**62, "the watch's age")
         require_within(self.scoring.pairs, 0, self.width, "a watched pair")
-        require(np.all(self.scoring.knots[:, -1] != -np.inf), "a knot is out of range")
 
 
 @kernel
@@ -166,32 +173,27 @@ def _advance(
     rows: np.ndarray,
     signals: np.ndarray,
 ) -> tuple[int, Finding]:
-    """How many rows were taken, and the finding that stopped it, if any."""
+    """How many rows were taken, and the last block's finding, which stops it if it is strong.
+
+    Without `signals`, the rows are the ones just calibrated on, and are only added up.
+    """
+    own, finding = int(len(signals) == 0), Finding(0.0, 0, 0)
     scratch = np.empty(len(windows.totals))
     for row in range(len(rows)):
         slot = age % _KEPT
         for column in range(rows.shape[1]):
             recent[slot, column] = rows[row, column]
         age += 1
-        if age % BLOCK or age <= _CALIBRATIONS[0]:
+        if age % BLOCK or (age <= _CALIBRATIONS[0] and not own):
             continue
         blocks = age // BLOCK
-        score_block(scoring, recent[slot + 1 - BLOCK : slot + 1], np.int64(0), windows.totals)
-        finding = strongest(windows, blocks, scratch)
-        if finding.strength > 1:
-            return row + 1, finding
-        if finding.strength > _WARNING_STRENGTH:
-            signals[row] = WARNING
-        track_swings(windows, blocks)
+        score_block(scoring, recent[slot + 1 - BLOCK : slot + 1], own, windows.totals)
+        if not own:
+            finding = strongest(windows, blocks, scratch)
+            if finding.strength > 1:
+                return row + 1, finding
+            if finding.strength > _WARNING_STRENGTH:
+                signals[row] = WARNING
+            track_swings(windows, blocks)
         mark(windows, blocks)
-    return len(rows), Finding(0.0, 0, 0)
-
-
-@kernel
-def _replay(scoring: Scoring, windows: Windows, rows: np.ndarray) -> None:
-    windows.totals[:] = 0
-    for blocks in range(len(rows) // BLOCK + 1):
-        if blocks:
-            block = rows[(blocks - 1) * BLOCK : blocks * BLOCK]
-            score_block(scoring, block, np.int64(1), windows.totals)
-        mark(windows, blocks)
+    return len(rows), finding

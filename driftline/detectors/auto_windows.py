@@ -15,6 +15,7 @@ from driftline.detectors.auto_dependence import MEMORY, SCALES, long_memory
 
 _LEVELS = 8
 _MARKS = 4  # per level
+_TRUSTED = 1_024  # rows; until then a long memory could not be seen, so some is assumed
 _SCALE_LEVELS = tuple((scale // BLOCK).bit_length() - 1 for scale in SCALES)
 
 
@@ -34,7 +35,7 @@ class Windows(NamedTuple):
             marks=np.zeros((_LEVELS, _MARKS, channels)),
             thresholds=np.full(channels, np.inf),
             shape=np.ones(channels),
-            memory=np.ones((2, channels)),
+            memory=np.full((2, channels), math.sqrt(_TRUSTED / (2 * BLOCK))),
             swings=np.zeros((len(SCALES), 2, channels)),
             terms=np.zeros(len(SCALES)),
         )
@@ -46,7 +47,7 @@ class Finding(NamedTuple):
     start: int  # blocks before the window
 
 
-@kernel
+@kernel(lean=True)
 def mark(windows: Windows, blocks: int) -> None:
     totals, marks = windows.totals, windows.marks
     for level in range(_LEVELS):
@@ -57,7 +58,7 @@ def mark(windows: Windows, blocks: int) -> None:
             target[channel] = totals[channel]
 
 
-@kernel
+@kernel(lean=True)
 def strongest(windows: Windows, blocks: int, bars: np.ndarray) -> Finding:
     """The window with the most evidence of a change. `bars` is scratch space."""
     totals, marks, thresholds, shape, memory, _, _ = windows
@@ -108,14 +109,14 @@ def signed_evidence(windows: Windows, blocks: int, level: int, start: int) -> np
     return evidence
 
 
-@kernel
+@kernel(lean=True)
 def coin_evidence(early_heads: float, early: float, heads: float, flips: float) -> float:
     """Twice the log likelihood ratio of a coin that changes after `early` flips."""
     split = _fit(early_heads, early) + _fit(heads - early_heads, flips - early)
     return max(2 * (split - _fit(heads, flips)), 0.0)
 
 
-@kernel
+@kernel(lean=True)
 def _fit(heads: float, flips: float) -> float:
     rate = heads / flips
     if not 1e-12 < rate < 1 - 1e-12:
@@ -123,7 +124,7 @@ def _fit(heads: float, flips: float) -> float:
     return flips * (rate * math.log(rate) + (1 - rate) * math.log(1 - rate))
 
 
-@kernel
+@kernel(lean=True)
 def track_swings(windows: Windows, blocks: int) -> None:
     """Learn each channel's long memory from how its sums differ between neighbouring stretches."""
     totals, marks, _, shape, memory, swings, terms = windows
@@ -131,7 +132,7 @@ def track_swings(windows: Windows, blocks: int) -> None:
         level = _SCALE_LEVELS[i]
         step = blocks >> level
         if blocks & (1 << level) - 1 or step < 2:
-            return
+            break
         terms[i] = min(terms[i] + 1, MEMORY / SCALES[i])
         middle, first = marks[level, step - 1 & _MARKS - 1], marks[level, step - 2 & _MARKS - 1]
         observed, expected = swings[i, 0], swings[i, 1]
@@ -141,8 +142,11 @@ def track_swings(windows: Windows, blocks: int) -> None:
             rate = totals[channel] * per_row
             observed[channel] += (swing - observed[channel]) * weight
             expected[channel] += (shape[channel] * rate * (1 - rate) - expected[channel]) * weight
+    seen_rows = terms[0] * BLOCK + 2 * BLOCK
+    if blocks % (1 if seen_rows < _TRUSTED / 4 else 4 if seen_rows < 4 * _TRUSTED else 16):
+        return
     for channel in range(len(totals)):
-        most = 1.0
+        most = max(math.sqrt(_TRUSTED / seen_rows), 1.0)
         for i in range(len(SCALES)):
             seen, due = swings[i, 0, channel], swings[i, 1, channel]
             most = max(most, long_memory(seen, due, terms[i], SCALES[i]))

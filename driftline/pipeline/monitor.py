@@ -48,6 +48,8 @@ class Monitor(Stateful):
 
     def grow(self, layout: Layout) -> None:
         self.detector.grow(layout)
+        if self.detector.name == "auto":
+            self.detector.features.grow(layout)  # type: ignore[attr-defined]
 
     def checkpoint(self) -> None:
         """The loop has acted on the drifts so far."""
