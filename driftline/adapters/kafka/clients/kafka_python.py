@@ -1,0 +1,304 @@
+"""The client interface on kafka-python."""
+
+import logging
+import threading
+from collections.abc import Callable, Collection, Iterator, Mapping
+from concurrent.futures import Future
+from contextlib import contextmanager, suppress
+from typing import Any
+
+import msgspec
+from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer, TopicPartition, errors
+from kafka.admin import ConfigResource, OffsetSpec
+from kafka.coordinator.assignors.cooperative_sticky import CooperativeStickyAssignor
+from kafka.structs import OffsetAndMetadata
+
+from driftline.adapters.kafka.clients.base import (
+    CALL_SECONDS,
+    FETCH_WAIT_MS,
+    Client,
+    Edge,
+    Message,
+    NewTopic,
+    OffsetLost,
+    Offsets,
+    Outage,
+    Partition,
+    Records,
+    Refused,
+    member_settings,
+)
+from driftline.adapters.settings.kafka import Connection
+from driftline.core.errors import SettingError, unknown
+
+_REFUSALS = (
+    errors.AuthorizationError,
+    errors.InconsistentGroupProtocolError,
+    errors.InvalidConfigurationError,
+    errors.InvalidPartitionsError,
+    errors.InvalidReplicationFactorError,
+    errors.InvalidSessionTimeoutError,
+    errors.InvalidTopicError,
+    errors.InvalidTransactionTimeoutError,
+    errors.MessageSizeTooLargeError,
+    errors.PolicyViolationError,
+    errors.UnsupportedCodecError,
+)
+_DEFAULTS = KafkaConsumer.DEFAULT_CONFIG | KafkaProducer.DEFAULT_CONFIG
+_CONSUMER = {
+    "enable.auto.commit": False,
+    "isolation.level": "read_committed",
+    "fetch.max.wait.ms": FETCH_WAIT_MS,
+}
+
+
+class KafkaPython(Client):
+    def __init__(self, connection: Connection) -> None:
+        super().__init__(connection)
+        self._typed = {name: _typed(name, value) for name, value in self.passed.items()}
+
+    def admin(self) -> "KafkaPythonAdmin":
+        return KafkaPythonAdmin(self)
+
+    def reader(self, offsets: Mapping[Partition, int]) -> "KafkaPythonReader":
+        return KafkaPythonReader(self, offsets)
+
+    def writer(self, transactional_id: str | None = None) -> "KafkaPythonWriter":
+        return KafkaPythonWriter(self, transactional_id)
+
+    def member(self, group: str, topic: str, session_seconds: float) -> "KafkaPythonMember":
+        return KafkaPythonMember(self, topic, member_settings(group, session_seconds))
+
+    def build(self, kind: Any, settings: Mapping[str, Any]) -> Any:
+        common = {
+            "bootstrap.servers": self.bootstrap,
+            "bootstrap.timeout.ms": self.connect_seconds * 1000,
+            "allow.auto.create.topics": False,
+            "metrics.enabled": False,
+            "reconnect.backoff.max.ms": 5_000,
+        }
+        config = {k.replace(".", "_"): v for k, v in {**common, **settings, **self._typed}.items()}
+        with _connection_failures() as causes:
+            try:
+                return kind(**{k: v for k, v in config.items() if k in kind.DEFAULT_CONFIG})
+            except (errors.KafkaConfigurationError, ValueError, OSError, AssertionError) as error:
+                raise SettingError(f"--client-settings: {self.redacted(error)}") from None
+            except errors.KafkaError as error:
+                raise Outage(self.unreachable(causes[0] if causes else error)) from None
+
+    @contextmanager
+    def translated(self) -> Iterator[None]:
+        try:
+            yield
+        except errors.OffsetOutOfRangeError as error:
+            raise OffsetLost(f"Kafka: {error}") from None
+        except errors.KafkaError as error:
+            kind = Refused if isinstance(error, _REFUSALS) else Outage
+            raise kind(self.redacted(f"Kafka: {error}")) from None
+
+    def call(self, function: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
+        """Call in a thread that can be left behind: many of the client's waits have no limit."""
+        result: Future[Any] = Future()
+
+        def run() -> None:
+            try:
+                result.set_result(function(*arguments, **options))
+            except Exception as error:
+                result.set_exception(error)
+
+        thread = threading.Thread(target=run, name="kafka-call", daemon=True)
+        thread.start()
+        thread.join(CALL_SECONDS)
+        if not result.done():
+            raise Outage(self.unreachable(f"no answer in {CALL_SECONDS:g} s"))
+        with self.translated():
+            return result.result()
+
+
+class KafkaPythonAdmin:
+    def __init__(self, client: KafkaPython) -> None:
+        self._call, self._admin = client.call, client.build(KafkaAdminClient, {})
+
+    def partition_counts(self, topics: Collection[str]) -> dict[str, int]:
+        described = self._call(self._admin.describe_topics, list(topics))
+        for topic in described:
+            if topic["error_code"] == errors.TopicAuthorizationFailedError.errno:
+                raise Refused(f"Kafka denies access to the topic {topic['name']}")
+        return {t["name"]: len(t["partitions"]) for t in described if t["partitions"]}
+
+    def create(self, topic: NewTopic) -> None:
+        layout = {
+            "num_partitions": topic.partitions,
+            "replication_factor": topic.replication_factor,
+            "configs": topic.config,
+        }
+        answer = self._call(self._admin.create_topics, {topic.name: layout}, raise_errors=False)
+        (outcome,) = answer["topics"]
+        if outcome["error_code"] not in (0, errors.TopicAlreadyExistsError.errno):
+            raise Refused(f"Kafka cannot create {topic.name}: {outcome['error_message']}")
+
+    def config(self, topic: str) -> dict[str, str]:
+        asked = [ConfigResource("topic", topic)]
+        answer = self._call(self._admin.describe_configs, asked, config_filter="all")
+        return {name: entry["value"] for name, entry in answer["topic"][topic].items()}
+
+    def offsets(self, partitions: Collection[Partition], edge: Edge) -> Offsets:
+        spec = OffsetSpec.EARLIEST if edge == "start" else OffsetSpec.LATEST
+        isolation = "read_committed" if edge == "stable" else "read_uncommitted"
+        asked = {TopicPartition(*partition): spec for partition in partitions}
+        found = self._call(self._admin.list_partition_offsets, asked, isolation)
+        return {Partition(*partition): answer.offset for partition, answer in found.items()}
+
+    def committed(self, group: str) -> Offsets:
+        found = self._call(self._admin.list_group_offsets, group)[group]
+        return {Partition(*p): answer.offset for p, answer in found.items() if answer.offset >= 0}
+
+    def delete_before(self, partition: Partition, offset: int) -> None:
+        self._call(self._admin.delete_records, {TopicPartition(*partition): offset})
+
+    def close(self) -> None:
+        with suppress(Outage):
+            self._call(self._admin.close)
+
+
+class KafkaPythonReader:
+    def __init__(self, client: KafkaPython, offsets: Mapping[Partition, int]) -> None:
+        self._client = client
+        self._consumer = client.build(KafkaConsumer, _CONSUMER | {"auto.offset.reset": "none"})
+        self._consumer.assign([TopicPartition(*partition) for partition in offsets])
+        for partition, offset in offsets.items():
+            self._consumer.seek(TopicPartition(*partition), offset)
+
+    def poll(self, limit: int, seconds: float) -> list[Message]:
+        with self._client.translated():
+            fetched = self._consumer.poll(seconds * 1000, limit)
+        messages = []
+        for origin, records in fetched.items():
+            partition = Partition(*origin)
+            messages += [Message(partition, r.offset, r.timestamp, r.key, r.value) for r in records]
+        return messages
+
+    def position(self, partition: Partition) -> int:
+        with self._client.translated():
+            return self._consumer.position(TopicPartition(*partition), timeout_ms=0) or 0
+
+    def set_paused(self, partition: Partition, paused: bool) -> None:
+        change = self._consumer.pause if paused else self._consumer.resume
+        change(TopicPartition(*partition))
+
+    def close(self) -> None:
+        with suppress(Outage):
+            self._client.call(self._consumer.close, timeout_ms=1000)
+
+
+class KafkaPythonWriter:
+    def __init__(self, client: KafkaPython, transactional_id: str | None) -> None:
+        self._client = client
+        self._sent: list[Any] = []
+        settings = {
+            "enable.idempotence": True,
+            "transactional.id": transactional_id,
+            "batch.size": 256 << 10,
+            "linger.ms": 200,  # a flush ends it; until then the sender's thread leaves ours alone
+            "retry.backoff.ms": 20,
+            "max.block.ms": CALL_SECONDS * 1000,
+        }
+        self._producer = client.build(KafkaProducer, settings)
+        if transactional_id:
+            try:
+                client.call(self._producer.init_transactions)
+            except Exception:
+                self.close()
+                raise
+
+    def send(
+        self, topic: str, records: Records, partition: int | None = None, timestamp: int = 0
+    ) -> None:
+        send, when = self._producer.send, timestamp or None
+        with self._client.translated():
+            if partition is None and len(self._producer.partitions_for(topic)) == 1:
+                partition = 0  # spares hashing each key in Python
+            self._sent += [send(topic, value, key, None, partition, when) for key, value in records]
+
+    def flush(self) -> None:
+        self._client.call(self._producer.flush)
+        sent, self._sent = self._sent, []
+        with self._client.translated():
+            for future in sent:
+                if not future.succeeded():
+                    future.get(CALL_SECONDS)
+
+    def begin(self) -> None:
+        with self._client.translated():
+            self._producer.begin_transaction()
+
+    def send_offsets(self, offsets: Offsets, membership: Any) -> None:
+        positions = {TopicPartition(*p): OffsetAndMetadata(at, "", -1) for p, at in offsets.items()}
+        self._client.call(self._producer.send_offsets_to_transaction, positions, membership)
+
+    def commit(self) -> None:
+        self.flush()
+        self._client.call(self._producer.commit_transaction)
+
+    def close(self) -> None:
+        # close() gives up, with its sender still running, if a message cannot be flushed.
+        self._producer._sender.force_close()
+        with suppress(errors.KafkaError):
+            self._producer.close(timeout=1)
+
+
+class KafkaPythonMember:
+    def __init__(self, client: KafkaPython, topic: str, settings: Mapping[str, Any]) -> None:
+        self._client = client
+        assignor = {"partition.assignment.strategy": (CooperativeStickyAssignor,)}
+        self._consumer = client.build(KafkaConsumer, {**_CONSUMER, **assignor, **settings})
+        self._consumer.subscribe([topic])
+
+    def poll(self, seconds: float) -> set[int]:
+        with self._client.translated():
+            self._consumer.poll(seconds * 1000)
+            owned = self._consumer.assignment()
+            self._consumer.pause(*owned)
+        return {partition.partition for partition in owned}
+
+    def has_joined(self) -> bool:
+        return bool(self._consumer.group_metadata().member_id)
+
+    def membership(self) -> Any:
+        membership = self._consumer.group_metadata()
+        if not membership.member_id:  # the brokers would let such a commit through unchecked
+            raise Outage("the worker has lost its place in the group")
+        return membership
+
+    def close(self) -> None:
+        with suppress(Outage):
+            self._client.call(self._consumer.close, timeout_ms=3000)
+
+
+def _typed(name: str, value: Any) -> Any:
+    """A passed setting as the type of the client's default, since flags can only give text."""
+    key = name.replace(".", "_")
+    if key not in _DEFAULTS:
+        raise unknown("kafka-python setting", key, sorted(_DEFAULTS))
+    kind = type(_DEFAULTS[key])
+    try:
+        return msgspec.convert(value, kind, strict=False) if kind in (bool, int, float) else value
+    except msgspec.ValidationError as error:
+        raise SettingError(f"--client-settings: {key}: {error}") from None
+
+
+@contextmanager
+def _connection_failures() -> Iterator[list[Exception]]:
+    """Why connections fail. The client logs the causes, and raises only a timeout."""
+    causes: list[Exception] = []
+
+    def collect(record: logging.LogRecord) -> bool:
+        causes.extend(part for part in record.args or () if isinstance(part, Exception))
+        return True
+
+    logger = logging.getLogger("kafka.net.manager")
+    logger.addFilter(collect)
+    try:
+        yield causes
+    finally:
+        logger.removeFilter(collect)

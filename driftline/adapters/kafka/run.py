@@ -1,0 +1,62 @@
+"""Starts a worker as the command line asks."""
+
+import logging
+import signal
+import threading
+from contextlib import ExitStack, closing
+from functools import partial
+
+import numpy as np
+
+from driftline.adapters.kafka.clients import choose_client
+from driftline.adapters.kafka.layout import ensure_topics
+from driftline.adapters.kafka.worker import Worker
+from driftline.adapters.live.logs import log_as_json
+from driftline.adapters.live.start import check_settings, new_loop
+from driftline.adapters.settings import Settings
+from driftline.pipeline.options import Options
+from driftline.pipeline.stealthy import Stealthy
+
+log = logging.getLogger(__name__)
+
+REHEARSAL_ROWS = 400
+
+
+def run_worker(settings: Settings) -> None:
+    stop = _stop_on_signals()
+    client, given = choose_client(settings), settings.given_of(Options)
+    start = partial(new_loop, settings.of(Options), given, settings.warm_start)
+    options = start().options  # bad settings are refused before the brokers are asked anything
+    worker = Worker(settings, client, start, partial(check_settings, given=given))
+    with ExitStack() as resources:
+        fields: dict[str, object] = {"name": settings.name, "client": settings.client}
+        if settings.port is not None:
+            from driftline.adapters.http.monitor import start_monitor
+
+            address = settings.host, settings.port, settings.token
+            monitor = start_monitor(*address, worker, worker.metrics)
+            fields["url"] = resources.enter_context(closing(monitor)).url
+        with closing(client.admin()) as admin:
+            layout, created = ensure_topics(admin, settings)
+        log_as_json(settings.log_level.upper())
+        fields |= {"shards": layout.shards, "created_topics": created}
+        log.info("starting", extra={"fields": fields})
+        _rehearse(options)
+        worker.run(stop)
+
+
+def _stop_on_signals() -> threading.Event:
+    stop = threading.Event()
+    for number in (signal.SIGTERM, signal.SIGINT):
+        # From another thread, because the interrupted one may hold the event's lock.
+        signal.signal(number, lambda *_: threading.Thread(target=stop.set).start())
+    return stop
+
+
+def _rehearse(options: Options) -> None:
+    """Load kernels and libraries on made-up rows, so that neither events nor a takeover wait."""
+    loop = Stealthy(options.model, options.detector, task=options.task)
+    values = np.random.default_rng(0).random((REHEARSAL_ROWS, 2))
+    labels = values[:, 0] if options.task == "regress" else values[:, 0] > 0.5
+    ids = list(range(REHEARSAL_ROWS))
+    loop.process(values, ids, ids, labels, [row + 1 for row in ids])
