@@ -45,7 +45,7 @@ def commonest(values: np.ndarray, count: int) -> np.ndarray:
     return np.sort(codes[np.argsort(-counts, kind="stable")[:count]])
 
 
-@kernel
+@kernel(lean=True)
 def encode_row(encoding: Encoding, row: np.ndarray, dense: np.ndarray) -> None:
     source, rule, centre, scale, fill = encoding
     for j in range(len(source)):

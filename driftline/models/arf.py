@@ -16,8 +16,9 @@ from driftline.core.state import require_within
 from driftline.detectors.adwin import WINDOW_SIZE, check_windows, window_add
 from driftline.models.online.grove import Grove, Plan, find_node, needs_room, replant
 from driftline.models.online.leaves import leaf_answer
-from driftline.models.online.model import SplittingModel, Steps, step_weight
+from driftline.models.online.model import SplittingModel
 from driftline.models.online.splitting import tree_learn
+from driftline.models.online.steps import Steps, step_weight
 
 WARNING, DRIFT = range(2)
 LABELS, LOSS = range(2)

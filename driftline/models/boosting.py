@@ -6,7 +6,9 @@ import numpy as np
 
 from driftline.core.rows import Layout
 from driftline.core.settings import Count, NonNegative, Positive
-from driftline.models.base import Model, Training
+from driftline.models.base import Training
+from driftline.models.batch import BatchModel
+from driftline.models.fitting import standardised
 from driftline.models.flat_trees import FlatTrees, from_lightgbm, tree_answers
 from driftline.models.scores import ABSENT
 
@@ -14,9 +16,9 @@ MAX_TREES = 4_000  # a round costs a tree per class, so many classes get fewer r
 MIN_ROUNDS = 10
 
 
-class LightGBM(Model):
+class LightGBM(BatchModel):
     name = "lightgbm"
-    saved = resizable = ("trees",)
+    saved = resizable = ("training_rows", "trees")
 
     rounds: Count = 100
     leaves: Count = 31
@@ -27,7 +29,7 @@ class LightGBM(Model):
         super().reset()
         self.trees = FlatTrees.constant(np.zeros(1))
 
-    def fit(self, training: Training) -> None:
+    def train(self, training: Training) -> None:
         self.trees = fit_trees(
             training.rows.x,
             training.rows.y,
@@ -40,15 +42,14 @@ class LightGBM(Model):
             seed=training.seed % 2**31,
         )
 
-    def predict(self, x: np.ndarray) -> np.ndarray:
-        answers = np.empty((len(x), self.layout.outputs))
+    def answer(self, x: np.ndarray, answers: np.ndarray) -> None:
         tree_answers(self.trees, x, self.layout.classes > 0, answers)
-        return answers
 
     def used_columns(self) -> np.ndarray:
         return np.isin(np.arange(self.layout.width), np.flatnonzero(self.trees.gain))
 
     def check(self) -> None:
+        super().check()
         self.trees.check(self.layout)
 
 
@@ -58,12 +59,11 @@ def fit_trees(
     """Fit on one thread, reproducibly. `params` are LightGBM's own, and override ours."""
     if not layout.classes:
         # LightGBM holds labels as float32, which would flatten a small range far from zero.
-        mean = np.average(y, weights=weights)
-        spread = np.sqrt(np.average((y - mean) ** 2, weights=weights))
+        scaled, mean, spread = standardised(y, weights)
         base = np.array([mean])
-        if spread == 0 or not layout.width:
-            return FlatTrees.constant(base, layout.width)
-        text = _boost(x, (y - mean) / spread, weights, layout, rounds, {"objective": "l2"} | params)
+        if not layout.width:
+            return FlatTrees.constant(base)
+        text = _boost(x, scaled, weights, layout, rounds, {"objective": "l2"} | params)
         trees = from_lightgbm(text, base, np.zeros(1, int), layout.width)
         return trees._replace(leaves=trees.leaves * spread)
 

@@ -7,7 +7,8 @@ from driftline.core.settings import Count, Probability
 from driftline.core.state import require, require_within
 from driftline.models.online.grove import ALL, TOTAL, Grove, Plan, replant
 from driftline.models.online.leaves import likeliest, naive_bayes, observe
-from driftline.models.online.model import GroveModel, Steps, step_weight
+from driftline.models.online.model import GroveModel
+from driftline.models.online.steps import Steps, step_weight
 
 VOTES = 1  # the row of `Plan.work` that holds them
 

@@ -6,6 +6,36 @@ from contextlib import contextmanager
 
 import numpy as np
 
+from driftline.models.base import Training
+
+
+def mean_answer(training: Training, classes: int) -> np.ndarray:
+    """The classes' weighted shares, or the weighted mean."""
+    y, weights = training.rows.y, training.weights
+    if classes:
+        return np.bincount(y.astype(np.int64), weights, classes) / weights.sum()
+    return np.average(y, weights=weights, keepdims=True)
+
+
+def standardised(y: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, float, float]:
+    """The values with mean 0 and spread 1, then the mean and spread that they had."""
+    mean = np.average(y, weights=weights)
+    spread = np.sqrt(np.average((y - mean) ** 2, weights=weights)) or 1.0
+    return (y - mean) / spread, mean, spread
+
+
+def thin(weights: np.ndarray, count: int, seed: int) -> tuple[np.ndarray, np.ndarray]:
+    """At most `count` rows that stand for all, and their weights, with mean 1.
+
+    Priority sampling: Duffield, Lund and Thorup, 2007.
+    """
+    if len(weights) <= count:
+        return np.arange(len(weights)), weights
+    priorities = weights / (1 - np.random.default_rng(seed).random(len(weights)))
+    bar, *kept = np.argsort(priorities)[-count - 1 :]
+    raised = np.maximum(weights[np.sort(kept)], priorities[bar])
+    return np.sort(kept), raised / raised.mean()
+
 
 def resample(weights: np.ndarray, seed: int) -> np.ndarray:
     """Row indexes in their own order, each about as often as its weight says.

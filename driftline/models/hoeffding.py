@@ -5,8 +5,9 @@ import numpy as np
 from driftline.core.jit import kernel
 from driftline.models.online.grove import Grove, Plan, find_node, needs_room
 from driftline.models.online.leaves import leaf_answer
-from driftline.models.online.model import SplittingModel, Steps, step_weight
+from driftline.models.online.model import SplittingModel
 from driftline.models.online.splitting import tree_learn
+from driftline.models.online.steps import Steps, step_weight
 
 
 class HoeffdingTree(SplittingModel):

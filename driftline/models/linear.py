@@ -5,7 +5,7 @@ import numpy as np
 from driftline.core.settings import Positive
 from driftline.models.base import Training
 from driftline.models.fitting import quietly
-from driftline.models.layers import LayeredModel, Layers, class_layer, prior_layer
+from driftline.models.layers import LayeredModel, class_layer
 
 
 class Linear(LayeredModel):
@@ -13,16 +13,11 @@ class Linear(LayeredModel):
 
     l2: Positive = 1.0
 
-    def fit(self, training: Training) -> None:
-        dense, y, weights = self.encode_training(training), training.rows.y, training.weights
-        classes = self.layout.classes
-        if not self.encoding.width or y.min() == y.max():
-            layer = prior_layer(y, weights, classes, self.encoding.width)
-        elif classes:
-            layer = _logistic(dense, y.astype(np.int64), weights, self.l2, classes)
-        else:
-            layer = ridge(dense, y[:, None], weights, self.l2)
-        self.layers = Layers.of([layer])
+    def fit_layers(self, dense: np.ndarray, training: Training) -> list[np.ndarray]:
+        y, weights, classes = training.rows.y, training.weights, self.layout.classes
+        if classes:
+            return [_logistic(dense, y.astype(np.int64), weights, self.l2, classes)]
+        return [ridge(dense, y[:, None], weights, self.l2)]
 
 
 def ridge(dense: np.ndarray, targets: np.ndarray, weights: np.ndarray, l2: float) -> np.ndarray:
@@ -31,11 +26,17 @@ def ridge(dense: np.ndarray, targets: np.ndarray, weights: np.ndarray, l2: float
     root = np.sqrt(weights)[:, None]
     centred = dense - mean
     centred *= root
-    gram = centred.T @ centred
-    # Beside huge, duplicated columns `l2` is lost in rounding, so add a share of the diagonal too.
-    gram += np.diag(l2 + 1e-12 * gram.diagonal())
-    slopes = np.linalg.solve(gram, centred.T @ ((targets - target_mean) * root))
+    wanted = (targets - target_mean) * root
+    if dense.shape[1] <= len(dense):
+        slopes = _solve(centred.T @ centred, centred.T @ wanted, l2)
+    else:
+        slopes = centred.T @ _solve(centred @ centred.T, wanted, l2)
     return np.vstack([slopes, target_mean - mean @ slopes])
+
+
+def _solve(gram: np.ndarray, wanted: np.ndarray, l2: float) -> np.ndarray:
+    # Beside huge, duplicated columns `l2` is lost in rounding, so add a share of the diagonal too.
+    return np.linalg.solve(gram + np.diag(l2 + 1e-12 * gram.diagonal()), wanted)
 
 
 def _logistic(

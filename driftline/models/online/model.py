@@ -1,40 +1,20 @@
 """The part of an online tree model that runs in Python: settings, room to grow, and state."""
 
 import math
-from typing import NamedTuple
 
 import numpy as np
 
-from driftline.core.jit import kernel
-from driftline.core.rows import Layout, Rows
+from driftline.core.rows import Layout
 from driftline.core.settings import Count, NonNegative, Probability
-from driftline.models.base import Model, Training
 from driftline.models.online.grove import Grove, Plan, group_count, leaf_bytes, replant
+from driftline.models.online.steps import OnlineModel, Steps
 
 MAX_BYTES = 128 << 20  # for one model's trees; wide rows and many classes get fewer leaves
-_UNWEIGHTED = np.zeros(0)
 
 
-class Steps(NamedTuple):
-    """The arguments of `Model.run`, as a kernel takes them."""
+class GroveModel(OnlineModel):
+    """Its kernel hands back whenever a tree needs more room."""
 
-    x: np.ndarray
-    answer: np.ndarray
-    slots: np.ndarray
-    labels: np.ndarray
-    weights: np.ndarray  # per step; empty if all are 1
-
-
-@kernel(lean=True)
-def step_weight(steps: Steps, i: int) -> float:
-    return steps.weights[i] if len(steps.weights) else 1.0
-
-
-class GroveModel(Model):
-    """Learns every label in a kernel, which hands back whenever a tree needs more room."""
-
-    online = True
-    needs_fit = False
     saved: tuple[str, ...] = ("grove",)
     resizable = ("grove",)
 
@@ -72,22 +52,10 @@ class GroveModel(Model):
         for tree in range(self.tree_count()):
             replant(self.grove, self.plan, tree)
 
-    def fit(self, training: Training) -> None:
-        rows = training.rows
-        self._work(Steps(rows.x, rows.answer, np.arange(rows.size), rows.y, training.weights))
-
-    def predict(self, x: np.ndarray) -> np.ndarray:
-        answer = np.empty((len(x), self.layout.outputs))
-        self.advance(Steps(x, answer, np.arange(len(x)), np.full(len(x), np.nan), _UNWEIGHTED), 0)
-        return answer
-
-    def run(self, rows: Rows, slots: np.ndarray, labels: np.ndarray) -> None:
-        self._work(Steps(rows.x, rows.answer, slots, labels, _UNWEIGHTED))
-
     def check(self) -> None:
         self.grove.check(self.tree_count(), self.layout, self.watch_count())
 
-    def _work(self, steps: Steps) -> None:
+    def work(self, steps: Steps) -> None:
         start = 0
         while (start := self.advance(steps, start)) < len(steps.slots):
             room = min(2 * self.grove.room, self.plan.max_leaves)

@@ -1,0 +1,1 @@
+"""Wrappers that let estimators of other libraries serve in the loop."""
