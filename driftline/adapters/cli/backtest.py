@@ -1,15 +1,127 @@
 """`driftline backtest` and `driftline demo`."""
 
+from contextlib import ExitStack
+from itertools import chain
+from typing import TYPE_CHECKING
+
 import click
 
+from driftline.adapters.cli.console import announcing_compilation, progress, read_table, say
 from driftline.adapters.cli.options import with_settings
+from driftline.adapters.files.output import check_outputs, write_atomically
 from driftline.adapters.settings import Settings
 from driftline.adapters.settings.files import BacktestSettings, FileSettings
+from driftline.core.atomic import atomic_write
+from driftline.core.errors import SettingError
+from driftline.core.spans import parse_span
 from driftline.pipeline.options import Options
+
+if TYPE_CHECKING:
+    from driftline.adapters.files.table import Table
+    from driftline.evaluation.result import BacktestResult
+    from driftline.evaluation.scorecard import Piece
 
 
 @click.command()
 @click.argument("file")
-@with_settings("target", "time", BacktestSettings, FileSettings, Options)
+@with_settings("target", "time", "task", BacktestSettings, Options, FileSettings)
 def backtest(settings: Settings, file: str) -> None:
-    print(settings, settings.given)
+    """Predict each row of FILE, give its label --label-delay later, and score the answers.
+
+    FILE is CSV, TSV, Parquet, JSON Lines, Excel or ARFF, or - for standard input.
+    """
+    settings.require("target")
+    check_outputs(file, settings.predictions, settings.report, settings.save)
+    from driftline.adapters import report
+    from driftline.adapters.cli.summary import print_backtest, print_json
+
+    parse_span(settings.label_delay, "--label-delay")
+    with announcing_compilation():
+        settings.stealthy()  # a misspelt name is refused before the file is read
+        with read_table(file, settings) as table:
+            _refuse_durations_without_time(settings, table)
+            result = _run(settings, table)
+    if settings.save:
+        result.stealthy.save(settings.save)
+    if settings.report:
+        page = report.backtest_page(table.name, result, table.notes)
+        write_atomically(settings.report, report.render(page))
+    if settings.json:
+        print_json(result.as_dict() | {"warnings": table.notes})
+    else:
+        print_backtest(result)
+    _say_where(settings)
+
+
+@click.command()
+@with_settings("report", "json", "model", "detector", "policy", "seed")
+def demo(settings: Settings) -> None:
+    """Run generated food deliveries, with three drifts and late labels, through the loop."""
+    check_outputs(None, settings.report)
+    from driftline.adapters import report
+    from driftline.adapters.cli.summary import print_demo, print_json
+    from driftline.evaluation.demo import LABEL_DELAY, ROWS, run_demo
+
+    settings.stealthy()
+    say(f"Will a delivery be late? {ROWS:,} generated orders, each labelled {LABEL_DELAY} later.")
+    with announcing_compilation(), progress("Running", 2 * ROWS) as advance:
+        result = run_demo(lambda piece: advance(len(piece.truth)), **settings.given_of(Options))
+    if settings.report:
+        write_atomically(settings.report, report.render(report.demo_page(result)))
+    if settings.json:
+        changes = [change._asdict() for change in result.changes]
+        print_json(
+            result.adaptive.as_dict() | {"frozen": result.frozen.metrics, "changes": changes}
+        )
+    else:
+        print_demo(result)
+    _say_where(settings)
+    if not (settings.report or settings.json):
+        say("For charts: driftline demo --report demo.html")
+        say("On your data: driftline backtest FILE --target COLUMN")
+
+
+def _run(settings: Settings, table: "Table") -> "BacktestResult":
+    from driftline.adapters.files.predictions import PredictionWriter
+    from driftline.evaluation.backtest import backtest, rehearse
+
+    stealthy, pieces = settings.stealthy(**table.options), table.pieces()
+    with ExitStack() as stack:
+        advance = stack.enter_context(progress("Backtesting", table.size))
+        first = next(pieces)
+        rehearse(stealthy, first)
+        writer = None
+        if settings.predictions:
+            output = stack.enter_context(atomic_write(settings.predictions))
+            writer = PredictionWriter(output, table.classes)
+
+        def on_piece(piece: "Piece") -> None:
+            if writer:
+                writer.write(table.places(piece.predictions.ids), piece.predictions)
+            advance(len(piece.truth))
+
+        return backtest(
+            chain([first], pieces),
+            label_delay=settings.label_delay,
+            stealthy=stealthy,
+            on_piece=on_piece,
+            keep_predictions=False,
+        )
+
+
+def _refuse_durations_without_time(settings: Settings, table: "Table") -> None:
+    for name in ("label_delay", "period", "window"):
+        value = getattr(settings, name)
+        if value is not None and parse_span(value, name).timed and not table.time:
+            raise SettingError(f"{name} {value} is a duration, so name the time column with --time")
+
+
+def _say_where(settings: Settings) -> None:
+    written = {
+        "predictions": settings.predictions,
+        "report": settings.report,
+        "state": settings.save,
+    }
+    for what, path in written.items():
+        if path:
+            say(f"Wrote the {what} to {path}")

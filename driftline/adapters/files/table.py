@@ -1,7 +1,7 @@
 """A file as typed pieces. Every cell has been checked before the first piece is handed out."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from itertools import islice
 from typing import Any
@@ -42,12 +42,13 @@ class Table:
         elif self.id is None and "id_field" in self._settings.given:
             self._named(self._settings.id_field, "--id-field")
         self.task = self._settings.task
+        self.classes: list[Any] = []
         self._refuse_totals()
         judge = Judge(survey)
         self.notes = judge.notes  # what a user should know, a sentence each
         self.columns = self._settle(judge)
         self._needs_sorting = self._settle_time()
-        self.order: np.ndarray | None = None  # if sorted: where in the file each row stood
+        self._order: np.ndarray | None = None  # if sorted: where in the file each row stood
         if self.target:
             self._note_leaks(self.target)
 
@@ -72,11 +73,16 @@ class Table:
             return
         frame = pl.concat(self._typed_pieces()).with_row_index(LINE)
         frame = frame.sort(pl.col(str(self.time)).forward_fill(), maintain_order=True)
-        self.order = frame[LINE].to_numpy()
+        self._order = frame[LINE].to_numpy()
         yield from frame.drop(LINE).iter_slices(piece_rows(frame.width))
 
     def frame(self) -> pl.DataFrame:
         return pl.concat(self.pieces())
+
+    def places(self, numbers: Sequence[int]) -> np.ndarray:
+        """Where in the file these consecutive rows of `pieces` stand, from 0."""
+        served = np.arange(numbers[0], numbers[-1] + 1)
+        return served if self._order is None else self._order[served]
 
     def _typed_pieces(self) -> Iterator[pl.DataFrame]:
         left = self.size  # the file may have grown since the survey
@@ -117,7 +123,8 @@ class Table:
         columns = {}
         for name, evidence in self._survey.columns.items():
             if name == self.target:
-                columns[name], self.task = settle_target(self._source, judge, evidence)
+                columns[name], self.classes = settle_target(self._source, judge, evidence)
+                self.task = "classify" if self.classes else "regress"
             elif name == self.id and name not in declared:
                 keep = evidence.dtype.is_integer()
                 columns[name] = (

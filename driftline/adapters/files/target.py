@@ -18,15 +18,15 @@ _TWO_ANSWERS = {"yes", "no", "y", "n", "true", "false", "t", "f"}
 _WHOLE = re.compile(r"0|-?[1-9]\d{0,17}")
 
 
-def settle_target(source: Source, judge: Judge, evidence: Evidence) -> tuple[Column, str]:
-    """The target's column, and the task."""
+def settle_target(source: Source, judge: Judge, evidence: Evidence) -> tuple[Column, list[Any]]:
+    """The target's column, and its classes: none for quantities."""
     if not evidence.filled:
         raise source.error(f"the target {evidence.name!r} has no values")
     task = source.settings.task
     if task == "auto":
         task = _guessed_task(judge, evidence)
     if task == "regress":
-        return judge.numbers(evidence)._replace(kind="target", remark="quantities"), task
+        return judge.numbers(evidence)._replace(kind="target", remark="quantities"), []
 
     judge.categories(evidence)
     classes = _classes(evidence)
@@ -42,7 +42,7 @@ def settle_target(source: Source, judge: Judge, evidence: Evidence) -> tuple[Col
     judge.notes += _doubts(evidence.name, spellings)
     shown = ", ".join(map(str, spellings[:6])) + ", ..." * (len(spellings) > 6)
     remark = f"{len(spellings):,} {'class' if len(spellings) == 1 else 'classes'}: {shown}"
-    return Column(evidence.name, "target", remark, _converter(evidence, classes)), task
+    return Column(evidence.name, "target", remark, _converter(evidence, classes)), spellings
 
 
 def _guessed_task(judge: Judge, evidence: Evidence) -> str:

@@ -1,0 +1,80 @@
+"""The sentences and tables that the page and the terminal share."""
+
+from driftline.adapters.report.page import Table
+from driftline.evaluation.demo import Demo
+from driftline.evaluation.result import BacktestResult
+
+LAST_LABEL = "repeating the last label"
+_METRICS = {
+    "f_beta": "F1",
+    "roc_auc": "ROC-AUC",
+    "mcc": "MCC",
+    "mae": "MAE",
+    "rmse": "RMSE",
+    "nmae": "MAE / mean label",
+    "nrmse": "RMSE / mean label",
+    "skill": "skill, %",
+}
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}" if count else f"no {noun}s"
+
+
+def spelt_error(error: float | None, is_rate: bool) -> str:
+    if error is None:
+        return "-"
+    return f"{error:.1%}" if is_rate else f"{error:,.0f}" if error >= 1e4 else f"{error:.4g}"
+
+
+def is_rate(result: BacktestResult) -> bool:
+    return "mae" not in result.metrics
+
+
+def errors(result: BacktestResult) -> tuple[float | None, float | None]:
+    """The model's error rate or mean absolute error, and that of repeating the last label."""
+    if not is_rate(result):
+        return result.metrics["mae"], result.baseline["mae"]
+    ours, theirs = result.metrics["accuracy"], result.baseline["accuracy"]
+    return None if ours is None else 1 - ours, None if theirs is None else 1 - theirs
+
+
+def verdict(error: float | None, rival_error: float | None, rival: str, is_rate: bool) -> str:
+    if error is None or rival_error is None:
+        return "No prediction has been scored against a label."
+    ours, theirs = spelt_error(error, is_rate), spelt_error(rival_error, is_rate)
+    opening = f"was wrong on {ours} of rows" if is_rate else f"was off by {ours} on average"
+    worse = "worse than" if error > rival_error and ours != theirs else "against"
+    return f"The model {opening}, {worse} {theirs} for {rival}."
+
+
+def backtest_verdict(result: BacktestResult) -> str:
+    return verdict(*errors(result), LAST_LABEL, is_rate(result))
+
+
+def demo_verdict(demo: Demo) -> str:
+    ours, theirs = errors(demo.adaptive)[0], errors(demo.frozen)[0]
+    return verdict(ours, theirs, "a model that never retrains", is_rate=True)
+
+
+def activity(drifts: int, retrains: int) -> str:
+    return f"It met {counted(drifts, 'drift')} and took on {counted(retrains, 'retrained model')}."
+
+
+def scores(result: BacktestResult, frozen: BacktestResult | None = None) -> Table:
+    columns = {"model": result.metrics}
+    if frozen:
+        columns["never retrained"] = frozen.metrics
+    columns["last label"] = result.baseline
+    rows = [
+        [
+            _METRICS.get(name, name.replace("_", " ")),
+            *(_score(c.get(name)) for c in columns.values()),
+        ]
+        for name in result.metrics
+    ]
+    return Table("Scores", ["", *columns], rows)
+
+
+def _score(value: float | None) -> str:
+    return "-" if value is None else f"{value:,.4f}" if abs(value) < 100 else f"{value:,.1f}"
