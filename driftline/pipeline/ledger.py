@@ -27,7 +27,7 @@ class Joined(NamedTuple):
 
 
 class Ledger(Stateful):
-    saved = ("serial", "repeated_rows", "repeated_labels", "expired_labels", "answers")
+    saved = ("serial", "bypassed", "repeated_rows", "repeated_labels", "expired_labels", "answers")
     resizable = ("answers",)
 
     def __init__(self, options: Options, slack: int) -> None:
@@ -38,6 +38,7 @@ class Ledger(Stateful):
         self.early: OrderedDict[str, float] = OrderedDict()  # id: label
         self._recent: OrderedDict[Key, int] = OrderedDict()  # id: serial
         self.serial = 0  # rows that came through here
+        self.bypassed = 0  # earlier rows that did not, such as a backtest's
         self.answers = Answers.blank(0, 1)  # a ring, by serial
         self.repeated_rows = self.repeated_labels = self.expired_labels = 0
 
@@ -49,7 +50,7 @@ class Ledger(Stateful):
         new: list[int] = []
         repeats: list[tuple[int, int]] = []
         waiting, early, recent = self.waiting, self.early, self._recent
-        done = 0
+        done, self.bypassed = 0, number - self.serial
         for after, label_id, label in [*labels, (len(ids), SKIP, math.nan)]:
             for place in range(done, after):
                 key = ids[place]
@@ -109,8 +110,9 @@ class Ledger(Stateful):
             field[to] = fresh[new]
 
     def ids_of(self, numbers: list[int]) -> list[Key]:
-        """The ids of rows that wait for a label. Rows of a backtest go by their numbers."""
-        ids = {number: key for key, number in self.waiting.items()}
+        """The ids of recent rows. Rows of a backtest go by their numbers."""
+        ids = {serial + self.bypassed: key for key, serial in self._recent.items()}
+        ids.update((number, key) for key, number in self.waiting.items())
         return [ids.get(number, number) for number in numbers]
 
     def state(self) -> State:

@@ -1,0 +1,78 @@
+"""The package works as installed: away from the checkout, read-only, and not as root."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import pytest
+
+from tests.http.servers import Server, events
+
+ROOT = Path(__file__).parents[1]
+IS_ROOT = hasattr(os, "geteuid") and os.geteuid() == 0
+AS_USER = ["setpriv", "--reuid=65534", "--regid=65534", "--clear-groups"] if IS_ROOT else []
+
+pytestmark = [pytest.mark.install, pytest.mark.timeout(1500)]
+
+
+@pytest.fixture
+def folder():
+    # Not tmp_path, which another user cannot enter.
+    with tempfile.TemporaryDirectory() as name:
+        Path(name).chmod(0o755)
+        yield Path(name)
+        subprocess.run(["chmod", "-R", "u+w", name], check=True)
+
+
+def wheel(folder):
+    subprocess.run([sys.executable, "-m", "build", "--wheel", "-o", folder, ROOT], check=True)
+    return next(folder.glob("*.whl"))
+
+
+def git_url(folder):
+    return f"git+{ROOT.as_uri()}"
+
+
+def users_python():
+    for python in (os.path.realpath(sys.executable), "/usr/bin/python3"):
+        if subprocess.run([*AS_USER, python, "-c", "import tomllib"], cwd="/").returncode == 0:
+            return python
+    pytest.fail("no Python 3.11 or newer that a user other than root may run")
+
+
+@pytest.mark.parametrize(("source", "has_home"), [(wheel, False), (git_url, True)])
+def test_demo_backtest_and_serve_run_from_a_read_only_install(folder, source, has_home):
+    environment, work = folder / "environment", folder / "work"
+    subprocess.run([users_python(), "-m", "venv", "--without-pip", environment], check=True)
+    pip = [sys.executable, "-m", "pip", "--python", environment / "bin/python", "install", "-q"]
+    subprocess.run([*pip, "-c", ROOT / "constraints.txt", source(folder)], check=True)
+    subprocess.run(["chmod", "-R", "a-w,a+rX", environment], check=True)
+    assert list(environment.glob("lib/*/site-packages/driftline/py.typed"))
+    work.mkdir()
+    work.chmod(0o777)
+    home = work if has_home else folder / "no home"
+    clean = [shutil.which("env"), "-i", "-C", work, f"HOME={home}", "PATH=/usr/bin:/bin"]
+    driftline = [*AS_USER, *clean, environment / "bin/driftline"]
+
+    def run(*arguments):
+        return json.loads(subprocess.check_output([*driftline, *arguments, "--json"]))
+
+    demo = run("demo", "--report", "demo.html")
+    assert demo["metrics"]["accuracy"] > demo["frozen"]["accuracy"]
+    assert (work / "demo.html").stat().st_size > 10_000
+
+    (work / "rows.jsonl").write_text("\n".join(map(json.dumps, events(500))))
+    backtest = run("backtest", "rows.jsonl", "--target", "y", "--save", "warm")
+    assert backtest["metrics"]["accuracy"] > 0.8
+
+    options = ["--state", "served", "--target", "y", "--warm-start", "warm"]
+    server = Server(folder / "server.log", *options, command=driftline)
+    try:
+        assert server.post("/predict", {"id": "new", "a": 2.0, "b": 2.0})["prediction"] == "yes"
+        assert server.http.get("/").status_code == server.http.get("/docs").status_code == 200
+    finally:
+        server.kill()
