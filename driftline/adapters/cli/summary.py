@@ -23,18 +23,17 @@ def print_json(value: Any) -> None:
 
 
 def print_backtest(result: BacktestResult) -> None:
-    _print_verdict(wording.backtest_verdict(result), result)
+    speed = f"{result.rows:,} rows took {result.seconds:.2f} s."
+    _print_verdict(wording.backtest_verdict(result), f"{wording.backtest_detail(result)} {speed}")
     print_table(wording.scores(result))
-    _print_events([_drift_line(drift) for drift in result.drifts[:_MOST_DRIFTS]])
-    if (more := len(result.drifts) - _MOST_DRIFTS) > 0:
-        click.echo(f"  and {more:,} more: --json lists them all\n")
+    print_drifts(result.drifts, _MOST_DRIFTS)
     if failed := [fit for fit in result.fits if fit.outcome == "failed"]:
         count = wording.counted(len(failed), "fit")
         click.echo(printable(f"{count} failed; the last: {failed[-1].summary}"))
 
 
 def print_demo(demo: Demo) -> None:
-    _print_verdict(wording.demo_verdict(demo), demo.adaptive)
+    _print_verdict(wording.demo_verdict(demo), wording.demo_detail(demo))
     print_table(wording.scores(demo.adaptive, demo.frozen))
     changes = [(change.row, "change", change.story) for change in demo.changes]
     _print_events(sorted(changes + [_drift_line(drift) for drift in demo.adaptive.drifts]))
@@ -50,10 +49,15 @@ def print_table(table: Table) -> None:
     click.echo()
 
 
-def _print_verdict(verdict: str, result: BacktestResult) -> None:
+def print_drifts(drifts: Sequence[Drift], most: int) -> None:
+    _print_events([_drift_line(drift) for drift in drifts[:most]])
+    if len(drifts) > most:
+        click.echo(f"  and {len(drifts) - most:,} more: --json lists them all\n")
+
+
+def _print_verdict(verdict: str, detail: str) -> None:
     click.secho(f"\n{verdict}", bold=True)
-    activity = wording.activity(len(result.drifts), result.retrains)
-    click.echo(f"{activity} {result.rows:,} rows took {result.seconds:.2f} s.\n")
+    click.echo(f"{detail}\n")
 
 
 def _drift_line(drift: Drift) -> tuple[int, str, str]:

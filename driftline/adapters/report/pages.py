@@ -9,7 +9,7 @@ from driftline.adapters.report import wording
 from driftline.adapters.report.history import History
 from driftline.adapters.report.page import Curve, Page, Table, Tile
 from driftline.adapters.report.wording import counted, spelt_error
-from driftline.evaluation.demo import Demo
+from driftline.evaluation.demo import FROZEN_AFTER, Demo
 from driftline.evaluation.result import BacktestResult
 from driftline.pipeline.events import Drift, Event, Fit, Notice
 from driftline.pipeline.stealthy import Stealthy
@@ -23,10 +23,10 @@ _MOST_RIVALS = 5
 
 def backtest_page(name: str, result: BacktestResult, notes: Sequence[str] = ()) -> Page:
     error, baseline = (spelt_error(e, wording.is_rate(result)) for e in wording.errors(result))
-    speed = f"{result.rows / result.seconds:,.0f} a second" if result.seconds else ""
+    labels = result.stealthy.loop.labels
     tiles = [
         Tile(_measure(wording.is_rate(result)), error, f"last label: {baseline}"),
-        Tile("Rows", f"{result.rows:,}", speed),
+        Tile("Rows", f"{result.rows:,}", f"{labels:,} labelled"),
         _drift_tile(len(result.drifts), result.drifts),
         _retrain_tile(result.retrains, sum(fit.outcome == "rejected" for fit in result.fits)),
     ]
@@ -34,7 +34,7 @@ def backtest_page(name: str, result: BacktestResult, notes: Sequence[str] = ()) 
     return replace(
         page,
         headline=wording.backtest_verdict(result),
-        detail=wording.activity(len(result.drifts), result.retrains),
+        detail=wording.backtest_detail(result),
         notes=list(notes),
         tiles=tiles,
         tables=[wording.scores(result), *page.tables],
@@ -43,11 +43,14 @@ def backtest_page(name: str, result: BacktestResult, notes: Sequence[str] = ()) 
 
 def demo_page(demo: Demo) -> Page:
     page = backtest_page("generated food deliveries", demo.adaptive)
+    frozen, unfitted = _rival("Never retrained", demo.frozen), FROZEN_AFTER // page.axis.span + 1
+    frozen.values[:unfitted] = [None] * unfitted
     return replace(
         page,
         kind="Demo",
         headline=wording.demo_verdict(demo),
-        curves=[page.curves[0], _rival("Never retrained", demo.frozen), *page.curves[1:]],
+        detail=wording.demo_detail(demo),
+        curves=[page.curves[0], frozen, page.curves[1]],
         known_changes=dict(demo.changes),
         tables=[wording.scores(demo.adaptive, demo.frozen), *page.tables[1:]],
     )

@@ -1,7 +1,7 @@
 """The sentences and tables that the page and the terminal share."""
 
 from driftline.adapters.report.page import Table
-from driftline.evaluation.demo import Demo
+from driftline.evaluation.demo import FROZEN_AFTER, Demo
 from driftline.evaluation.result import BacktestResult
 
 LAST_LABEL = "repeating the last label"
@@ -13,6 +13,8 @@ _METRICS = {
     "rmse": "RMSE",
     "nmae": "MAE / mean label",
     "nrmse": "RMSE / mean label",
+    "ic": "IC",
+    "icir": "ICIR",
     "skill": "skill, %",
 }
 
@@ -58,7 +60,16 @@ def demo_verdict(demo: Demo) -> str:
 
 
 def activity(drifts: int, retrains: int) -> str:
-    return f"It met {counted(drifts, 'drift')} and took on {counted(retrains, 'retrained model')}."
+    return f"{counted(drifts, 'drift').capitalize()} found, {counted(retrains, 'retrain')}."
+
+
+def backtest_detail(result: BacktestResult) -> str:
+    return activity(len(result.drifts), result.retrains)
+
+
+def demo_detail(demo: Demo) -> str:
+    scope = f"Both are scored after the {FROZEN_AFTER:,} labels that the other is fitted on."
+    return f"{backtest_detail(demo.adaptive)} {scope}"
 
 
 def scores(result: BacktestResult, frozen: BacktestResult | None = None) -> Table:

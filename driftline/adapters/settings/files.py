@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from driftline.core.settings import Configured, Count, option
+from driftline.core.settings import Configured, Count, Positive, option
 
 Format = Literal["auto", "csv", "parquet", "jsonl", "excel", "arff"]
 
@@ -23,6 +23,10 @@ class FileSettings(Configured):
 
 class BacktestSettings(Configured):
     label_delay: int | str = option(0, "How late each label arrives: rows, or a duration.")
+    top_k: Count | None = option(
+        None, "Rows that a panel's portfolio holds (50, or a fifth if fewer, if not given)."
+    )
+    periods_per_year: Positive = option(238.0, "A panel's timestamps in a year.")
     predictions: str | None = option(None, "Write each row's prediction to this CSV file.")
     report: str | None = option(None, "Write a self-contained HTML report to this file.")
     save: str | None = option(None, "Save the loop's final state to this file.")
