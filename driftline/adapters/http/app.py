@@ -1,6 +1,7 @@
 """The routes of a learning server and of a read-only replica."""
 
 from collections.abc import Callable
+from functools import cached_property
 from typing import get_args
 
 import msgspec
@@ -16,7 +17,7 @@ from driftline.adapters.live.answers import Answer
 from driftline.adapters.live.journal import Action, Command
 from driftline.adapters.live.messages import Batch, Decoder
 from driftline.adapters.live.metrics import Metrics
-from driftline.core.errors import DriftlineError
+from driftline.core.errors import DataError, SettingError
 
 
 class _Choice(msgspec.Struct, forbid_unknown_fields=True):
@@ -33,20 +34,22 @@ class Api:
         serve: Callable[[Batch], list[Answer]],
         command: Callable[[Command], None] | None,
     ) -> None:
-        options = next(iter(source.shards().values())).loop.options
-        self._decoder = Decoder(options.id_field, options.target, id_maker())
         self._intake, self._command = Intake(serve), command
         self._pages = Pages(source, metrics)
 
+    @cached_property
+    def _decoder(self) -> Decoder:
+        options = self._pages.shard().loop.options
+        return Decoder(options.id_field, str(options.target), id_maker())
+
     def router(self) -> Router:
-        decoder = self._decoder
         return Router(
             [
                 Route("/predict", self.predict, methods=["POST"]),
                 Route("/labels", self.labels, methods=["POST"]),
                 Route("/models/{action}", self.order, methods=["POST"]),
                 *self._pages.routes(),
-                *openapi.routes(decoder.id_field, decoder.target, self._command is not None),
+                *openapi.routes(lambda: self._decoder, self._command is not None),
             ]
         )
 
@@ -68,7 +71,7 @@ class Api:
         try:
             choice = msgspec.json.decode(await read_body(request) or b"{}", type=_Choice)
             command(Command(action, choice.version))
-        except (msgspec.DecodeError, UnicodeDecodeError, DriftlineError) as error:
+        except (msgspec.DecodeError, UnicodeDecodeError, DataError, SettingError) as error:
             raise Refusal(422, str(error)) from None
         return self._pages.models(request)
 

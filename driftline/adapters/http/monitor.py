@@ -9,6 +9,7 @@ from starlette.requests import Request
 from starlette.responses import HTMLResponse, Response
 from starlette.routing import BaseRoute, Route, Router
 
+from driftline.adapters import report
 from driftline.adapters.http.replies import PAGE_HEADERS, Refusal, json_reply
 from driftline.adapters.http.server import Listener
 from driftline.adapters.live.metrics import CONTENT_TYPE, Metrics
@@ -73,17 +74,15 @@ class Pages:
         return json_reply({**totals, "model_version": newest, "shards": statuses})
 
     def models(self, request: Request) -> Response:
-        shard = self._chosen(request)
+        shard = self.shard(request.query_params.get("shard"))
         with shard.lock:
             return json_reply(shard.loop.versions())
 
     def dashboard(self, request: Request) -> Response:
-        from driftline.adapters.report import live_data, render
-
-        shard = self._chosen(request)
+        shard = self.shard(request.query_params.get("shard"))
         with shard.lock:
-            data = live_data(shard.loop)
-        return HTMLResponse(render(data), headers=PAGE_HEADERS)
+            page = report.live_page(shard.loop, "driftline")
+        return HTMLResponse(report.render(page), headers=PAGE_HEADERS)
 
     def _statuses(self) -> dict[int, Status]:
         statuses = {}
@@ -92,11 +91,12 @@ class Pages:
                 statuses[number] = shard.loop.status()
         return statuses
 
-    def _chosen(self, request: Request) -> Shard:
+    def shard(self, number: str | None = None) -> Shard:
+        """By default, the first one held."""
         shards = {str(number): shard for number, shard in sorted(self._source.shards().items())}
         if not shards:
             raise Refusal(503, "no model is held here now: standing by, or restoring")
-        number = request.query_params.get("shard", next(iter(shards)))
+        number = number or next(iter(shards))
         if number not in shards:
             raise Refusal(404, f"no such shard here; choose from: {', '.join(shards)}")
         return shards[number]

@@ -1,5 +1,6 @@
 """The OpenAPI description, and a page for trying it out that needs no network."""
 
+from collections.abc import Callable
 from importlib.metadata import distribution, version
 from typing import Any
 
@@ -12,6 +13,7 @@ from starlette.staticfiles import StaticFiles
 from driftline.adapters.http.intake import MAX_REQUEST_BYTES, MAX_REQUEST_OBJECTS
 from driftline.adapters.http.replies import PAGE_HEADERS, Problem, json_reply
 from driftline.adapters.live.answers import Answer
+from driftline.adapters.live.messages import Decoder
 
 _PAGE = """<!doctype html>
 <html lang="en">
@@ -40,12 +42,11 @@ _READINGS = {
 }
 
 
-def routes(id_field: str, target: str, writable: bool) -> list[BaseRoute]:
-    described = describe(id_field, target, writable)
+def routes(decoder: Callable[[], Decoder], writable: bool) -> list[BaseRoute]:
     assets = distribution("swagger-ui-py").locate_file("swagger_ui/static")
 
     async def description(request: Request) -> Response:
-        return json_reply(described)
+        return json_reply(describe(decoder().id_field, decoder().target, writable))
 
     async def page(request: Request) -> Response:
         return HTMLResponse(_PAGE, headers=PAGE_HEADERS)

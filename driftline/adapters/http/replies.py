@@ -7,6 +7,8 @@ import msgspec
 from msgspec import Struct
 from starlette.responses import Response
 
+from driftline.core.errors import DriftlineError
+
 _encode = msgspec.json.Encoder().encode
 PAGE_HEADERS = {"x-frame-options": "DENY", "cache-control": "no-store"}
 
@@ -19,7 +21,7 @@ class Problem(Struct, omit_defaults=True):
     field: str | None = None
 
 
-class Refusal(Exception):
+class Refusal(DriftlineError):
     """`index` is the place of the object at fault in the request, from 0."""
 
     def __init__(

@@ -26,9 +26,12 @@ _TENDS_A_SECOND = 100
 
 
 @contextlib.contextmanager
-def open_service(settings: Settings, metrics: Metrics) -> Iterator[Service]:
+def open_service(settings: Settings, metrics: Metrics, url: str = "") -> Iterator[Service]:
+    """`url` is left in the folder, for `driftline models --state` to find."""
     options, given = settings.of(Options), settings.given_of(Options)
     with contextlib.closing(FolderStore(Path(settings.require("state")), settings.fsync)) as store:
+        with contextlib.suppress(OSError):  # a full disk must not keep the status pages down
+            (store.folder / ADDRESS_FILE).write_text(url)
         service = Service(store, lambda: new_loop(options, given, settings.warm_start), metrics)
         check_settings(service.loop, given)
         yield service
@@ -37,9 +40,7 @@ def open_service(settings: Settings, metrics: Metrics) -> Iterator[Service]:
 
 def run_server(settings: Settings, listener: Listener) -> None:
     metrics = Metrics()
-    with open_service(settings, metrics) as service:
-        with contextlib.suppress(OSError):  # a full disk must not keep the status pages down
-            Path(settings.require("state"), ADDRESS_FILE).write_text(listener.url)
+    with open_service(settings, metrics, listener.url) as service:
         ticks = itertools.count()
 
         def tend() -> None:

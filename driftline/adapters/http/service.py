@@ -13,7 +13,7 @@ from driftline.adapters.live.journal import Command
 from driftline.adapters.live.learner import Learner
 from driftline.adapters.live.messages import Batch
 from driftline.adapters.live.metrics import Metrics
-from driftline.core.errors import DriftlineError
+from driftline.core.errors import DataError, SettingError
 from driftline.pipeline.stealthy import Stealthy
 
 log = logging.getLogger(__name__)
@@ -29,6 +29,7 @@ class Service:
         self._store = store
         self._restore = lambda: Learner(store, start, metrics)
         self._learner = self._restore()
+        self._learner.anchor()
         self._disk_problem: str | None = None
         self._failure: BaseException | None = None
 
@@ -89,7 +90,7 @@ class Service:
         with self.lock:
             try:
                 yield
-            except DriftlineError:
+            except (DataError, SettingError):
                 raise  # the loop refused before it changed anything
             except _STORE_ERRORS as error:
                 self._disk_problem = f"the journal cannot be written: {error}"

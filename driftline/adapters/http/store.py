@@ -27,6 +27,10 @@ class FolderInUse(StateError):
     """Another process holds the state folder."""
 
 
+def holds_state(folder: Path) -> bool:
+    return any(folder.glob(_SNAPSHOT.format("*")))
+
+
 class FolderStore:
     """Holds the folder's lock until it is closed, or its process dies."""
 
@@ -66,7 +70,7 @@ class FolderStore:
         number = max(self._generations(_JOURNAL), default=0) + 1
         with atomic_write(self._path(_JOURNAL, number)) as file:
             file.write(_empty_journal())
-        if self._generations(_SNAPSHOT):
+        if holds_state(self.folder):
             self._writer = threading.Thread(target=self._try_to_keep, args=(number, state))
             self._writer.start()
         else:

@@ -48,7 +48,7 @@ class Learner:
 
     def process(self, batch: Batch, skip_bad: bool = False) -> Predictions:
         """Without `skip_bad`, a bad row or label raises RowError and nothing changes."""
-        self._anchor()
+        self.anchor()
         started = time.perf_counter()
         predictions = self.loop.process(
             batch.rows, batch.ids, batch.label_ids, batch.labels, batch.after, skip_bad=skip_bad
@@ -59,7 +59,7 @@ class Learner:
 
     def command(self, command: Command) -> None:
         """An order that the loop refuses raises DriftlineError, and nothing changes."""
-        self._anchor()
+        self.anchor()
         apply(self.loop, command)
         self._append(command)
 
@@ -78,7 +78,7 @@ class Learner:
             fit, self._fit = self._fit, None
             self._metrics.fit_seconds.observe(fit.seconds)
             if fit.result.attempt == self.loop.wanted_fit:
-                self._anchor()
+                self.anchor()
                 self.loop.install(fit.result)
                 self._append(Install(fit.packed))
         if self._fit is None and (job := self.loop.fit_job()) is not None:
@@ -113,8 +113,8 @@ class Learner:
         """Give up a fit in progress. The next learner on this store starts it again."""
         self._fit = None
 
-    def _anchor(self) -> None:
-        # The first snapshot records the settings and the warm start, which a replay needs.
+    def anchor(self) -> None:
+        """Give a new store its first snapshot, with the settings and the warm start."""
         if not self._has_snapshot:
             self.snapshot()
 
