@@ -46,6 +46,10 @@ def memberships(centres: Centres, x: np.ndarray, y: np.ndarray) -> np.ndarray:
     return np.stack([truth, closeness[:, -1], closeness[:, :-1].max(axis=1)])
 
 
+def nearest_class(centres: Centres, x: np.ndarray) -> np.ndarray:
+    return np.nanargmin(_distances(np.ascontiguousarray(x, float), centres.means[:-1]), axis=1)
+
+
 def weights(x: np.ndarray, y: np.ndarray, classes: int) -> np.ndarray:
     """N-SVM's weight for each training row: low for outliers and for rows amid a rival class."""
     truth, indeterminacy, falsity = memberships(fit_centres(x, y, classes), x, y)

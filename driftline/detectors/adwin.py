@@ -23,17 +23,17 @@ _TEST_EVERY, _LEAST_PART = 32, 5
 WINDOW_SIZE = _FIRST_LEVEL + _LEVELS * _LEVEL_SIZE
 
 
-@kernel(inline=True)
+@kernel(lean=True)
 def window_width(window: np.ndarray) -> float:
     return window[_WIDTH]
 
 
-@kernel(inline=True)
+@kernel(lean=True)
 def window_mean(window: np.ndarray) -> float:
     return window[_TOTAL] / max(window[_WIDTH], 1.0)
 
 
-@kernel(inline=True)
+@kernel(lean=True)
 def window_add(window: np.ndarray, value: float, delta: float) -> int:
     """Add a finite value. Returns 0, or after a cut 1 if the mean rose and -1 if it fell."""
     window[_WIDTH] += 1
@@ -60,7 +60,7 @@ def window_add(window: np.ndarray, value: float, delta: float) -> int:
     return _shrink(window, delta)
 
 
-@kernel
+@kernel(lean=True)
 def _shrink(window: np.ndarray, delta: float) -> int:
     """Drop the oldest bucket for as long as some boundary is a cut."""
     first_direction = direction = _cut(window, delta)
@@ -75,7 +75,7 @@ def _shrink(window: np.ndarray, delta: float) -> int:
     return first_direction
 
 
-@kernel
+@kernel(lean=True)
 def _cut(window: np.ndarray, delta: float) -> int:
     """The direction of the oldest cut, or 0."""
     # Summed afresh: subtracting a dropped outlier would leave its rounding error for ever.
@@ -120,18 +120,18 @@ def check_windows(windows: np.ndarray) -> None:
 (_DELTA,) = setting_slots(1)
 
 
-@kernel(inline=True)
+@kernel(lean=True)
 def _rule(memory: np.ndarray, value: float, count: float, mean: float) -> int:
     direction = window_add(memory, value, memory[_DELTA])
     return STABLE if direction == 0 else ROSE if direction > 0 else FELL
 
 
-@kernel
+@kernel(lean=True)
 def _one(memory: np.ndarray, value: float) -> int:
     return judge(_rule, memory, value)
 
 
-@kernel
+@kernel(lean=True)
 def _many(memory: np.ndarray, values: np.ndarray, signals: np.ndarray) -> int:
     return advance(_rule, memory, values, signals)
 

@@ -17,7 +17,7 @@ _BEST_RATE, _BEST_DEVIATION = range(2)
 _MIN_INSTANCES, _WARNING_LEVEL, _DRIFT_LEVEL = setting_slots(3)
 
 
-@kernel(inline=True)
+@kernel(lean=True)
 def _rule(memory: np.ndarray, error: float, count: float, rate: float) -> int:
     # A best rate of zero has no deviation, and would turn the very first error into a drift.
     if count < memory[_MIN_INSTANCES] - 1 or rate == 0:
@@ -33,12 +33,12 @@ def _rule(memory: np.ndarray, error: float, count: float, rate: float) -> int:
     return STABLE
 
 
-@kernel
+@kernel(lean=True)
 def _one(memory: np.ndarray, value: float) -> int:
     return judge(_rule, memory, value)
 
 
-@kernel
+@kernel(lean=True)
 def _many(memory: np.ndarray, values: np.ndarray, signals: np.ndarray) -> int:
     return advance(_rule, memory, values, signals)
 

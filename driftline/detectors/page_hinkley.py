@@ -16,7 +16,7 @@ _UP, _LEAST_UP, _DOWN, _LEAST_DOWN = range(4)
 _MIN_INSTANCES, _DELTA, _THRESHOLD, _ALPHA, _SEES_RISE, _SEES_FALL = setting_slots(6)
 
 
-@kernel(inline=True)
+@kernel(lean=True)
 def _rule(memory: np.ndarray, value: float, count: float, mean: float) -> int:
     memory[_UP] = memory[_ALPHA] * memory[_UP] + (value - mean - memory[_DELTA])
     memory[_DOWN] = memory[_ALPHA] * memory[_DOWN] + (mean - value - memory[_DELTA])
@@ -31,12 +31,12 @@ def _rule(memory: np.ndarray, value: float, count: float, mean: float) -> int:
     return STABLE
 
 
-@kernel
+@kernel(lean=True)
 def _one(memory: np.ndarray, value: float) -> int:
     return judge(_rule, memory, value)
 
 
-@kernel
+@kernel(lean=True)
 def _many(memory: np.ndarray, values: np.ndarray, signals: np.ndarray) -> int:
     return advance(_rule, memory, values, signals)
 

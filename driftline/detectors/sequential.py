@@ -19,11 +19,12 @@ from driftline.core.state import require
 from driftline.detectors.base import DRIFT, STABLE, WARNING, Alarm, Detector
 
 # Verdicts besides STABLE and WARNING. QUIET_RESTART is reported as stable.
-ROSE, FELL, QUIET_RESTART = DRIFT, 3, 4
+ROSE, FELL, QUIET_RESTART, _REFUSED = DRIFT, 3, 4, 5
+_SIGNALS = (STABLE, WARNING, DRIFT, DRIFT, STABLE)
 
 _TRAIL = 4096  # the onset of a change is sought among this many values; a power of two
-_SEEN, _COUNT, _SUM, _AGE, _KEEP = range(-_TRAIL - 5, -_TRAIL)
-_SETTINGS = _SEEN - 6
+_SEEN, _COUNT, _SUM, _KEEP, _RATES_ONLY = range(-_TRAIL - 5, -_TRAIL)
+_SETTINGS = _SEEN - 48
 
 Rule = Callable[[np.ndarray, float, float, float], int]
 
@@ -34,11 +35,12 @@ def setting_slots(count: int) -> range:
 
 
 @kernel
-def _restart(memory: np.ndarray, verdict: int) -> None:
-    """Note the age of the least-squares step in the verdict's direction, and start afresh."""
+def _restart(memory: np.ndarray, verdict: int) -> int:
+    """Start afresh. Returns the age of the least-squares step in the verdict's direction."""
     seen, count, total = int(memory[_SEEN]), memory[_COUNT], memory[_SUM]
     sign = -1.0 if verdict == FELL else 1.0
-    best = after = after_sum = memory[_AGE] = 0.0
+    best = after = after_sum = 0.0
+    onset = 0
     for age in range(min(seen, _TRAIL)):
         value = memory[((seen - 1 - age) & (_TRAIL - 1)) - _TRAIL]
         if math.isnan(value):
@@ -50,21 +52,25 @@ def _restart(memory: np.ndarray, verdict: int) -> None:
         excess = sign * (after_sum - after * total / count)
         gain = excess * abs(excess) / (after * (count - after))
         if gain > best:
-            best, memory[_AGE] = gain, age
+            best, onset = gain, age
     memory[_SEEN] = memory[_COUNT] = memory[_SUM] = 0.0
     if not memory[_KEEP]:
         for slot in range(len(memory) + _SETTINGS):
             memory[slot] = 0.0
+    return onset
 
 
 @kernel(inline=True)
 def judge(rule: Rule, memory: np.ndarray, value: float) -> int:
-    place = (int(memory[_SEEN]) & (_TRAIL - 1)) - _TRAIL
+    """The verdict on one value."""
+    is_known = math.isfinite(value)
+    if is_known and memory[_RATES_ONLY] and not 0 <= value <= 1:
+        return _REFUSED
+    value = min(max(value, -MAX_MAGNITUDE), MAX_MAGNITUDE) if is_known else np.nan
+    memory[(int(memory[_SEEN]) & (_TRAIL - 1)) - _TRAIL] = value
     memory[_SEEN] += 1
-    if not math.isfinite(value):
-        memory[place] = np.nan
+    if not is_known:
         return STABLE
-    memory[place] = value = min(max(value, -MAX_MAGNITUDE), MAX_MAGNITUDE)
     memory[_COUNT] += 1
     memory[_SUM] += value
     return rule(memory, value, memory[_COUNT], memory[_SUM] / memory[_COUNT])
@@ -98,49 +104,66 @@ class Sequential(Detector):
         super().reset()
         self.memory = np.zeros(self.variables - _SETTINGS)
         self._write_settings()
-        self._judge, self._advance = self.kernels
 
     def _write_settings(self) -> None:
         settings = self.rule_settings()
         self.memory[setting_slots(len(settings))] = settings
-        self.memory[_KEEP] = self.keeps_variables()
+        self.memory[[_KEEP, _RATES_ONLY]] = self.keeps_variables(), self.rates_only
 
     def update(self, value: Any) -> int:
         try:
-            number = float(value)
+            verdict = self._judge(self.memory, value)
         except (TypeError, ValueError, OverflowError):
-            return super().update(value)
-        if self.rates_only and not 0.0 <= number <= 1.0:
-            return super().update(value)
-        verdict = self._judge(self.memory, number)
-        if verdict > WARNING:
-            self.alarms = self._conclude(verdict, 0)
-            self.drifted = self.drifted or bool(self.alarms)
-            return DRIFT if self.alarms else STABLE
-        if self.alarms:
-            self.alarms = []
+            verdict = _REFUSED
+        if verdict > WARNING or self.alarms:
+            return self._settle(verdict, value)
         return verdict
+
+    @classmethod
+    def _judge(cls, memory: np.ndarray, value: Any) -> int:
+        """Replaces itself with the compiled code, whose call skips numba's choice of a type."""
+        one: Any = cls.kernels[0]
+        if not hasattr(one, "compile"):  # NUMBA_DISABLE_JIT
+            return one(memory, float(value))
+        cls._judge = one.compile("(float64[::1], float64)")  # type: ignore[method-assign]
+        return cls._judge(memory, value)
+
+    def _settle(self, verdict: int, value: Any) -> int:
+        if verdict == _REFUSED:  # the long way reads None and words the error
+            return super().update(value)
+        self.alarms = self._conclude(verdict, 0) if verdict > WARNING else []
+        self.drifted = self.drifted or bool(self.alarms)
+        return _SIGNALS[verdict]
 
     def scan(
         self, values: np.ndarray, times: np.ndarray | None, signals: np.ndarray
     ) -> list[Alarm]:
+        self.refuse_bad(values)
+        alarms, done = [], 0
+        while alarm := self.until_alarm(values, signals, done):
+            alarms.append(alarm)
+            done = alarm.position + 1
+        return alarms
+
+    def until_alarm(self, values: np.ndarray, signals: np.ndarray, done: int = 0) -> Alarm | None:
+        """Take the values from `done` on, as far as the first drift."""
+        while done < len(values):
+            done += self.kernels[1](self.memory, values[done:], signals[done:])
+            verdict = int(signals[done - 1])
+            signals[done - 1] = _SIGNALS[verdict]
+            if verdict > WARNING and (alarms := self._conclude(verdict, done - 1)):
+                return alarms[0]
+        return None
+
+    def refuse_bad(self, values: np.ndarray) -> None:
         if self.rates_only and (outside := values[(values < 0) | (values > 1)]).size:
             raise DataError(
                 f"{self.name} takes errors from 0 (right) to 1 (wrong), not {outside[0]:g}"
             )
-        alarms, done = [], 0
-        while done < len(values):
-            done += self._advance(self.memory, values[done:], signals[done:])
-            if (verdict := int(signals[done - 1])) > WARNING:
-                alarms += self._conclude(verdict, done - 1)
-                signals[done - 1] = STABLE if verdict == QUIET_RESTART else DRIFT
-        return alarms
 
     def _conclude(self, verdict: int, position: int) -> list[Alarm]:
-        _restart(self.memory, verdict)
-        if verdict == QUIET_RESTART:
-            return []
-        return [Alarm(position, int(self.memory[_AGE]), rising=verdict == ROSE)]
+        age = _restart(self.memory, verdict)
+        return [] if verdict == QUIET_RESTART else [Alarm(position, age, verdict == ROSE)]
 
     def readings(self) -> dict[str, float]:
         count = self.memory[_COUNT]
