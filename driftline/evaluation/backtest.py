@@ -10,7 +10,7 @@ from driftline.evaluation.delay import LabelDelay
 from driftline.evaluation.forecast_metrics import PanelScores
 from driftline.evaluation.result import BacktestResult
 from driftline.evaluation.scorecard import Piece, Scorecard
-from driftline.pipeline.encoding import Batch, encode
+from driftline.pipeline.encoding import NO_ROWS, encode
 from driftline.pipeline.events import Event
 from driftline.pipeline.inputs import as_column, as_table, field_values, row_count, sliced
 from driftline.pipeline.predictions import Predictions
@@ -104,7 +104,7 @@ class _Run:
         if not self.rows:
             raise DataError("there are no rows to backtest")
         started = time.perf_counter()
-        self._loop.run(Batch.empty(), self._delay.rest())
+        self._loop.run(NO_ROWS, self._delay.rest())
         self._loop.observe()
         self.seconds += time.perf_counter() - started
 

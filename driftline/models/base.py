@@ -28,10 +28,9 @@ class Model(Component):
 
     online: ClassVar[bool] = False  # learns from each label, and serves from the first
     needs_fit: ClassVar[bool] = True  # has parts that only `fit` trains
-    # Notes per row, each as wide as an answer, written when predicting and kept with the row.
-    # They are NaN for a row that this model did not serve, and for classes that came later.
-    memo_rows: ClassVar[int] = 0
-    note_count: ClassVar[int] = 0  # the same for single numbers, however many classes there are
+    # A model may write both of these when predicting; they are NaN where it did not.
+    memo_rows: ClassVar[int] = 0  # each as wide as an answer, kept until the label is learned
+    note_count: ClassVar[int] = 0  # single numbers, kept with the row for fits too
     tasks: ClassVar[tuple[str, ...]] = ("classify", "regress")
 
     def reset(self) -> None:
@@ -54,8 +53,7 @@ class Model(Component):
 
     def fit(self, training: Training) -> None:
         """Train a fresh model. Some classes may be absent from the rows."""
-        rows = training.rows
-        self.run(rows, np.arange(rows.size), rows.y)
+        self._learn_all(training.rows)
 
     def predict(self, x: np.ndarray) -> np.ndarray:
         """[rows, layout.outputs] of class probabilities, or the number. Changes nothing."""
@@ -82,11 +80,15 @@ class Model(Component):
     def succeed(self, previous: Self, unseen: Rows) -> None:
         """Take over. `unseen` has the labels that came after the training rows.
 
-        `previous` is kept for a rollback, so copy what is inherited from it.
+        `previous` is kept for a rollback, which calls `succeed` on it in turn.
         """
         if self.online and unseen.size:
-            self.run(unseen, np.arange(unseen.size), unseen.y)
+            self._learn_all(unseen)
 
     def used_columns(self) -> np.ndarray:
         """A mask of the columns that can change an answer; drift elsewhere needs no retraining."""
         return np.ones(self.layout.width, bool)
+
+    def _learn_all(self, rows: Rows) -> None:
+        memo = np.full((rows.size, self.memo_rows, self.layout.outputs), np.nan, np.float32)
+        self.run(rows._replace(memo=memo), np.arange(rows.size), rows.y)

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -23,6 +24,8 @@ from driftline.pipeline.values import (
 
 _NAN = math.nan
 _EXACT = 2**53
+_MANY = 24
+_PLAIN_NUMBERS = {float, int, bool, type(None)}
 
 
 class Batch(NamedTuple):
@@ -31,24 +34,22 @@ class Batch(NamedTuple):
     widths: np.ndarray  # the schema's width once each row was read, so that no column shows early
     rejected: list[RowError]  # their rows are blank
 
-    @classmethod
-    def empty(cls) -> "Batch":
-        return cls(np.empty((0, 0)), np.empty(0), np.empty(0, np.int64), [])
+
+NO_ROWS = Batch(np.empty((0, 0)), np.empty(0), np.empty(0, np.int64), [])
 
 
 def encode(schema: Schema, table: Records | Columns) -> Batch:
     """Rejected rows leave the schema as it was; the caller commits or rolls back the rest."""
     if isinstance(table, Unnamed):
         _refuse_misfit(schema, len(table))
-    if isinstance(table, dict):
-        mark = schema.mark()
-        try:
-            batch = _encode_columns(schema, table)
-        except BadValue:  # a bad or nested cell: go row by row
-            schema.roll_back(mark)
-            batch = _encode_records(schema, as_records(table))
-    else:
-        batch = _encode_records(schema, table)
+    columns = table if isinstance(table, dict) else _known_columns(schema, table)
+    batch, mark = None, schema.mark()
+    try:
+        batch = None if columns is None else _encode_columns(schema, columns)
+    except (BadValue, OverflowError):  # a bad or nested cell: go row by row
+        schema.roll_back(mark)
+    if batch is None:
+        batch = _encode_records(schema, as_records(table) if isinstance(table, dict) else table)
     clock = schema.kinds.index(CLOCK) if schema.time is not None else -1
     _finish(batch.x, batch.time, clock)
     return batch
@@ -63,6 +64,18 @@ def _refuse_misfit(schema: Schema, width: int) -> None:
         )
     if schema.has_seen(f"x{width}"):
         raise DataError(f"the array has {width} columns, fewer than earlier rows had")
+
+
+def _known_columns(schema: Schema, records: Records) -> Columns | None:
+    """Many flat records with the same, known fields are quicker to read column by column."""
+    if len(records) < _MANY or set(map(type, records)) != {dict} or len(set(map(len, records))) > 1:
+        return None
+    if not records[0] or not all(map(schema.knows, records[0])):
+        return None
+    try:
+        return {name: list(map(itemgetter(name), records)) for name in records[0]}
+    except KeyError:
+        return None
 
 
 def _encode_records(schema: Schema, records: Records) -> Batch:
@@ -92,7 +105,8 @@ def _encode_records(schema: Schema, records: Records) -> Batch:
             break
         cells[-1:-1] = [_NAN] * (size - len(cells))
     matrix = np.array(rows, np.float64).reshape(len(rows), size)
-    return Batch(matrix[:, :-1].copy(), matrix[:, -1].copy(), widths, rejected)
+    x, time = np.ascontiguousarray(matrix[:, :-1]), np.ascontiguousarray(matrix[:, -1])
+    return Batch(x, time, widths, rejected)
 
 
 def _put(
@@ -171,14 +185,15 @@ def _first_value(values: np.ndarray | list[Any]) -> tuple[int, str]:
 def _numbers(values: np.ndarray | list[Any], convert: Any) -> np.ndarray | list[float]:
     if isinstance(values, np.ndarray) and values.dtype.kind != "M":
         return values
+    if set(map(type, values)) <= _PLAIN_NUMBERS:
+        return np.array(values, np.float64)
     return [_NAN if value is None else convert(value) for value in map(plain, values)]
 
 
 def _seconds(values: np.ndarray | list[Any]) -> np.ndarray | list[float]:
-    if not isinstance(values, np.ndarray):
-        return _numbers(values, as_seconds)
-    if values.dtype.kind != "M":
-        return epoch_seconds(values.astype(np.float64))
+    if not isinstance(values, np.ndarray) or values.dtype.kind != "M":
+        numbers = _numbers(values, as_seconds)  # an array only if nothing needed converting
+        return numbers if isinstance(numbers, list) else epoch_seconds(numbers.astype(np.float64))
     return (values.astype("datetime64[us]") - np.datetime64(0, "us")) / np.timedelta64(1, "s")
 
 

@@ -22,8 +22,8 @@ class Unnamed(dict[str, Any]):
 
 
 def as_table(rows: Any) -> Records | Columns:
-    if isinstance(rows, list | tuple):
-        if not rows or not isinstance(rows[0], list | tuple | np.ndarray):
+    if isinstance(rows, (list, tuple)):
+        if not rows or not isinstance(rows[0], (list, tuple, np.ndarray)):
             return rows
         if len(set(map(len, rows))) > 1:
             raise DataError("the rows differ in length")
@@ -39,12 +39,12 @@ def as_table(rows: Any) -> Records | Columns:
 
 
 def as_column(values: Any) -> np.ndarray | list[Any]:
+    if isinstance(values, list):
+        return values
     if isinstance(values, np.ndarray):
         if values.ndim != 1:
             raise DataError(f"expected one value per row, got an array of shape {values.shape}")
         return values if values.dtype.kind in "biufM" else values.tolist()
-    if isinstance(values, list):
-        return values
     if isinstance(values, tuple | range):
         return list(values)
     import narwhals

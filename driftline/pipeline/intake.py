@@ -3,12 +3,10 @@
 from typing import Any, NamedTuple
 
 from driftline.core.errors import DataError, RowError
-from driftline.pipeline.encoding import Batch, encode
+from driftline.pipeline.encoding import NO_ROWS, Batch, encode
 from driftline.pipeline.inputs import as_column, as_list, as_table, field_values, row_count
 from driftline.pipeline.ledger import SKIP, read_ids
 from driftline.pipeline.loop import Loop
-
-_NO_ROWS = Batch.empty()
 
 
 class Call(NamedTuple):
@@ -25,13 +23,14 @@ def take_in(
 ) -> Call:
     table, id_field = as_table(rows), loop.options.id_field
     size = row_count(table)
-    ids = field_values(table, id_field) if ids is None else ids
+    ids = field_values(table, id_field) if ids is None and size else ids
     ids = None if ids is None else _same_length(as_list(ids), size, "ids", "rows")
     keys, rejected = ([None] * size, []) if ids is None else read_ids(ids, id_field, False)
     mark = loop.targets.mark()
     try:
-        batch = encode(loop.schema, table) if size else _NO_ROWS
-        rejected += [error for error in batch.rejected if keys[error.index] is not SKIP]
+        batch = encode(loop.schema, table) if size else NO_ROWS
+        if batch.rejected:
+            rejected += [error for error in batch.rejected if keys[error.index] is not SKIP]
         arrivals, bad_labels = _read_labels(loop, label_ids, labels, after, size)
         if not skip_bad and (rejected or bad_labels):
             raise min(rejected or bad_labels, key=lambda error: error.index)
@@ -53,6 +52,8 @@ def take_in(
 def _read_labels(
     loop: Loop, ids: Any, labels: Any, after: Any, rows: int
 ) -> tuple[list[tuple[int, Any, float]], list[RowError]]:
+    if type(ids) is type(labels) is list and not (ids or labels):
+        return [], []
     labels = as_column(labels)
     ids = _same_length(as_list(ids), len(labels), "ids", "labels")
     if not ids:

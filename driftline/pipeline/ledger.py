@@ -10,7 +10,7 @@ from driftline.core.errors import RowError
 from driftline.core.limits import MAX_TEXT
 from driftline.core.state import State, Stateful, require
 from driftline.pipeline.options import Options
-from driftline.pipeline.steps import Answers, Steps
+from driftline.pipeline.steps import Answers
 from driftline.pipeline.stores import widened_answers
 from driftline.pipeline.values import BadValue, as_text, plain
 
@@ -20,7 +20,8 @@ SKIP: Any = object()  # in place of the id of a rejected row
 
 
 class Joined(NamedTuple):
-    steps: Steps
+    subjects: list[int]  # and labels: see Steps
+    labels: list[float]
     keys: list[Key]  # per row that was not skipped
     new: list[int]  # the places of rows that are predicted now
     repeats: list[tuple[int, int]]  # place, and the serial of the row with the same id
@@ -86,7 +87,7 @@ class Ledger(Stateful):
                     subjects.append(row)
                     values.append(label)
         self.repeated_rows += len(repeats)
-        return Joined(Steps(np.array(subjects, np.int64), np.array(values)), keys, new, repeats)
+        return Joined(subjects, values, keys, new, repeats)
 
     def remember(self, joined: Joined, served: Answers) -> None:
         """Keep the new rows' answers, and give each repeated id the answer that it got before."""
@@ -167,6 +168,9 @@ def read_ids(ids: list[Any], field: str, is_label: bool) -> tuple[list[Any], lis
     for index, given in enumerate(ids):
         if type(given) is str and 0 < len(given) <= MAX_TEXT:
             keys.append(given)
+            continue
+        if type(given) is int and given.bit_length() <= 128:
+            keys.append(str(given))
             continue
         try:
             value = plain(given)

@@ -15,7 +15,7 @@ from driftline.pipeline import steps as step
 from driftline.pipeline.components import Components
 from driftline.pipeline.decision import Decision
 from driftline.pipeline.diagnostics import Diagnostics
-from driftline.pipeline.encoding import Batch
+from driftline.pipeline.encoding import NO_ROWS, Batch
 from driftline.pipeline.eventlog import EventLog
 from driftline.pipeline.events import LabelRequest, Notice
 from driftline.pipeline.fitting import FitJob, FitResult
@@ -31,6 +31,7 @@ from driftline.pipeline.trainer import Trainer
 from driftline.policies import Moment
 
 ROWS_PER_CHECKPOINT = 1_024  # so that the loop also acts while no labels come
+_NO_ANSWERS = Answers.blank(0, 1)
 
 
 class Loop(Stateful):
@@ -65,6 +66,7 @@ class Loop(Stateful):
         self.sums = np.zeros(1)  # of the labels, in the shape of an answer
         self.rows = self.labels = 0
         self._new_rows = self._new_labels = 0  # not yet observed
+        self._held: tuple[list[int], list[float]] = [], []
         self._is_started = False
         self._grow(0)
 
@@ -76,7 +78,22 @@ class Loop(Stateful):
     def now(self) -> Moment:
         return Moment(float(self.labels), float(self.tally[step.LABEL_TIME]))
 
+    def submit(self, batch: Batch, subjects: list[int], labels: list[float]) -> Answers:
+        """Like `run`, but labels that nothing can come of yet wait to share the next run's cost."""
+        held_subjects, held_labels = self._held
+        held_subjects += subjects
+        held_labels += labels
+        if not len(batch.x) and self._can_wait(labels):
+            return _NO_ANSWERS
+        return self._run_held(batch)
+
+    def catch_up(self) -> None:
+        """Learn the labels that `submit` has held back."""
+        if self._held[0]:
+            self._run_held(NO_ROWS)
+
     def run(self, batch: Batch, steps: Steps) -> Answers:
+        self.catch_up()
         served = Answers.blank(len(batch.x), self.layout.outputs)
         position, arrays = 0, batch[:3]
         while position < len(steps.label):
@@ -92,6 +109,7 @@ class Loop(Stateful):
 
     def peek(self, batch: Batch) -> Answers:
         """What would be served, with nothing stored or changed."""
+        self.catch_up()
         size, model = len(batch.x), self.trainer.versions.model
         rows = Rows.blank(size, self.layout, model.memo_rows, model.note_count)
         rows.x[:] = batch.x[:, : self.layout.width]
@@ -104,6 +122,7 @@ class Loop(Stateful):
 
     def observe(self) -> None:
         """Show what is new to the detectors. Their alarms are acted on at a checkpoint."""
+        self.catch_up()
         if not (self._new_rows or self._new_labels):
             return
         trainer = self.trainer
@@ -185,6 +204,20 @@ class Loop(Stateful):
             require(versions.model.layout.shape == self.layout.shape, "the model does not fit")
             versions.model.layout = self.layout
         self._plan()
+
+    def _can_wait(self, labels: list[float]) -> bool:
+        _, stop_labels, stop_time, is_started = self._stop
+        codes = self.targets.codes
+        return (
+            is_started
+            and self.labels + len(self._held[0]) < stop_labels
+            and stop_time == math.inf
+            and (not len(codes) or all(codes[int(ticket)] >= 0 for ticket in labels))
+        )
+
+    def _run_held(self, batch: Batch) -> Answers:
+        (subjects, labels), self._held = self._held, ([], [])
+        return self.run(batch, Steps(np.array(subjects, np.int64), np.array(labels)))
 
     def _run_segment(
         self, batch: tuple[np.ndarray, ...], steps: Steps, start: int, served: Answers

@@ -2,7 +2,6 @@
 
 import io
 import os
-from collections.abc import Mapping
 from pathlib import Path
 from typing import IO, Any
 
@@ -66,7 +65,7 @@ class Stealthy:
         return self.process(rows, ids, [], [])
 
     def predict_one(self, row: Any, id: Any = None) -> Prediction:
-        if not isinstance(row, Mapping) and hasattr(row, "to_dict"):
+        if hasattr(row, "to_dict"):  # a row of a pandas frame
             row = row.to_dict()
         return self.process([row], None if id is None else [id], [], [])[0]
 
@@ -94,7 +93,7 @@ class Stealthy:
         loop = self.loop
         call = take_in(loop, rows, ids, label_ids, labels, after, skip_bad)
         joined = self.ledger.join(loop.rows, call.keys, call.labels)
-        served = loop.run(call.batch, joined.steps)
+        served = loop.submit(call.batch, joined.subjects, joined.labels)
         if joined.keys:
             self.ledger.remember(joined, served)
         if call.kept is not None:
@@ -118,6 +117,7 @@ class Stealthy:
 
     def room(self) -> tuple[int, int]:
         """How many more rows, and early labels, can wait before the oldest are dropped."""
+        self.loop.catch_up()
         options, early = self.options, len(self.ledger.early)
         return options.max_pending - self.loop.waiting, options.max_early_labels - early
 
@@ -182,6 +182,7 @@ class Stealthy:
     def request_fit(self) -> None:
         """Retrain now, unless a fit is under way. The new model must still pass its check."""
         loop, trainer = self.loop, self.loop.trainer
+        loop.catch_up()
         if trainer.versions.pinned:
             raise SettingError(f"version {trainer.versions.serving} is pinned; unpin it first")
         if not loop.labels:
@@ -205,12 +206,12 @@ class Stealthy:
 
     def save(self, path: str | os.PathLike[str], allow_pickle: bool = False) -> None:
         """Write the whole state atomically. Only your own estimator needs `allow_pickle`."""
-        state = self._state()
+        state = self.state()
         with atomic_write(path) as file:
             archive.write(state, file, allow_pickle)
 
     def to_bytes(self, allow_pickle: bool = False) -> bytes:
-        return archive.to_bytes(self._state(), allow_pickle)
+        return archive.to_bytes(self.state(), allow_pickle)
 
     @classmethod
     def from_bytes(
@@ -222,16 +223,18 @@ class Stealthy:
         model, detector, policy = (
             getattr(part, "name", type(part).__name__) for part in self._parts()
         )
+        status = self.status()
         return (
-            f"<Stealthy {model}/{detector}/{policy}: {self.loop.rows:,} predictions, "
-            f"{self.loop.labels:,} labels, model version {self.loop.trainer.versions.serving}>"
+            f"<Stealthy {model}/{detector}/{policy}: {status.predictions:,} predictions, "
+            f"{status.labels:,} labels, model version {status.model_version}>"
         )
 
     def _parts(self) -> Components:
         trainer = self.loop.trainer
         return Components(trainer.versions.model, self.loop.monitor.detector, trainer.policy)
 
-    def _state(self) -> State:
+    def state(self) -> State:
+        """What `save` writes, as JSON values and arrays. It shares memory with the loop."""
         options, parts = self.options.settings(), {}
         for registry, part in zip(_REGISTRIES, self._parts(), strict=True):
             options[registry.kind] = registry.name_of(part)  # type: ignore[arg-type]

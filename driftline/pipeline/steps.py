@@ -192,8 +192,6 @@ def _copy(source: Rows, at: int, target: Rows, to: int) -> None:
         target.x[to, column] = source.x[at, column]
     for k in range(source.answer.shape[1]):
         target.answer[to, k] = source.answer[at, k]
-        for note in range(source.memo.shape[1]):
-            target.memo[to, note, k] = source.memo[at, note, k]
     for note in range(source.notes.shape[1]):
         target.notes[to, note] = source.notes[at, note]
     target.time[to], target.number[to] = source.time[at], source.number[at]

@@ -36,13 +36,14 @@ class RowStore(Stateful):
             return
         keep = np.flatnonzero(self._needed(HISTORY + unobserved))
         self.count, wanted = len(keep), len(keep) + room
-        capacity = self.rows.size if 3 * wanted <= 2 * self.rows.size else 2 * wanted
-        fields = []
-        for field in self.rows:
-            same = capacity == len(field)
-            fields.append(field if same else np.empty((capacity, *field.shape[1:]), field.dtype))
-            fields[-1][: self.count] = field[keep]
-        self.rows = Rows(*fields)
+        if 3 * wanted <= 2 * self.rows.size:
+            for field in self.rows:
+                field[: self.count] = field[keep]
+            return
+        larger = Rows(*(np.empty((2 * wanted, *old.shape[1:]), old.dtype) for old in self.rows))
+        for old, field in zip(self.rows, larger, strict=True):
+            np.take(old, keep, axis=0, out=field[: self.count], mode="clip")  # clip: no buffer
+        self.rows = larger
 
     def grow(self, layout: Layout) -> None:
         self.rows = widened(self.last(self.count), layout)

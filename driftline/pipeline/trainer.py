@@ -43,7 +43,7 @@ class Trainer(Stateful):
     def __init__(self, options: Options, parts: Components) -> None:
         self._options, self.policy = options, parts.policy
         model = parts.model
-        blank = model.blank_rows()
+        blank = Rows.blank(0, self.layout, note_count=model.note_count)
         self.layout = Layout()
         self.window = Window(blank, self.policy.window_span, options.warmup_size)
         self.buffer = ClassBuffer(blank, max(options.warmup_size // 2, 1))
@@ -158,5 +158,7 @@ class Trainer(Stateful):
     def _count_fresh(self) -> int:
         if self._is_balanced and not self.buffer.is_full():
             return 0
-        numbers = self.window.last(self.window.reach()).number
-        return int(np.count_nonzero(numbers >= self.schedule.drift_start))
+        labelled = self.window.last(self.window.reach())
+        if (missing := self.supervision.missing_labels(labelled)) is not None:
+            return self._options.warmup_size - missing  # so the next look is at the last of them
+        return int(np.count_nonzero(labelled.number >= self.schedule.drift_start))
