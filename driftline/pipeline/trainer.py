@@ -43,7 +43,7 @@ class Trainer(Stateful):
     def __init__(self, options: Options, parts: Components) -> None:
         self._options, self.policy = options, parts.policy
         model = parts.model
-        blank = Rows.blank(0, self.layout, note_count=model.note_count)
+        blank = Rows.blank(0, Layout(), note_count=model.note_count)
         self.layout = Layout()
         self.window = Window(blank, self.policy.window_span, options.warmup_size)
         self.buffer = ClassBuffer(blank, max(options.warmup_size // 2, 1))
