@@ -14,8 +14,8 @@ from driftline.core.random import uniform
 from driftline.core.settings import Count, Probability
 from driftline.core.state import require_within
 from driftline.detectors.adwin import WINDOW_SIZE, check_windows, window_add
-from driftline.models.online.grove import Grove, Plan, find_node, needs_room, replant
-from driftline.models.online.leaves import leaf_answer
+from driftline.models.online.grove import Grove, Plan, locate, needs_room, replant
+from driftline.models.online.leaves import tree_answer
 from driftline.models.online.model import SplittingModel
 from driftline.models.online.splitting import tree_learn
 from driftline.models.online.steps import Steps, step_weight
@@ -73,7 +73,7 @@ class AdaptiveForest(SplittingModel):
         check_windows(self.members.windows)
 
 
-@kernel(lean=True)
+@kernel
 def _advance(
     grove: Grove,
     plan: Plan,
@@ -82,39 +82,76 @@ def _advance(
     steps: Steps,
     start: int,
 ) -> int:
+    opinions, located = np.empty(len(members.serving)), -1
     for i in range(start, len(steps.slots)):
         slot, label = steps.slots[i], steps.labels[i]
         row = steps.x[slot]
+        if slot != located:
+            locate(grove, plan, row)
+        located = slot if np.isnan(label) else -1
         if np.isnan(label):
-            _vote(grove, plan, members, row, steps.answer[slot])
-            continue
-        if needs_room(grove, plan):
+            _vote(grove, plan, members, row, opinions, steps.answer[slot])
+        elif needs_room(grove, plan):
             return i
-        for member in range(len(members.serving)):
-            tree = 2 * member + members.serving[member]
-            weight = _repeats(grove.random) * step_weight(steps, i)
-            chosen = tree_learn(grove, plan, tree, row, label, weight)
-            if members.warned[member] and weight > 0:
-                tree_learn(grove, plan, tree ^ 1, row, label, weight)
-            error = _record(members.records[member], label, chosen, plan.classes > 0)
-            _adapt(grove, plan, members, member, error, deltas)
+        else:
+            _learn(grove, plan, members, deltas, row, label, step_weight(steps, i))
     return len(steps.slots)
 
 
 @kernel(lean=True)
-def _vote(grove: Grove, plan: Plan, members: Members, row: np.ndarray, answer: np.ndarray) -> None:
-    """Average the members' answers; for classes, weighted by their accuracy."""
+def _vote(
+    grove: Grove,
+    plan: Plan,
+    members: Members,
+    row: np.ndarray,
+    opinions: np.ndarray,
+    answer: np.ndarray,
+) -> None:
+    """Average the members' probabilities by their accuracy, or the middle ones of their numbers."""
     answer.fill(0.0)
     total = 0.0
-    for member in range(len(members.serving)):
-        tree, record = 2 * member + members.serving[member], members.records[member]
-        weight = (record[LABELS] - record[LOSS] + 1) / (record[LABELS] + 2) if plan.classes else 1.0
-        leaf_answer(grove, plan, tree, find_node(grove, plan, tree, row), row)
+    for member in range(len(opinions)):
+        tree_answer(grove, plan, 2 * member + members.serving[member], row)
+        opinions[member], record = plan.answer[0], members.records[member]
+        weight = (record[LABELS] - record[LOSS] + 1) / (record[LABELS] + 2)
         total += weight
-        for k in range(len(answer)):
+        for k in range(plan.classes):
             answer[k] += weight * plan.answer[k]
-    for k in range(len(answer)):
+    for k in range(plan.classes):
         answer[k] /= total
+    if not plan.classes:
+        answer[0] = _trimmed_mean(opinions)
+
+
+@kernel(lean=True)
+def _trimmed_mean(values: np.ndarray) -> float:
+    """Without the lowest and the highest quarter. Sorts them in place."""
+    for end in range(1, len(values)):
+        for i in range(end, 0, -1):
+            values[i - 1], values[i] = min(values[i - 1], values[i]), max(values[i - 1], values[i])
+    total, trim = 0.0, (len(values) + 1) // 4
+    for i in range(trim, len(values) - trim):
+        total += values[i]
+    return total / (len(values) - 2 * trim)
+
+
+@kernel(lean=True)
+def _learn(
+    grove: Grove,
+    plan: Plan,
+    members: Members,
+    deltas: tuple[float, float],
+    row: np.ndarray,
+    label: float,
+    weight: float,
+) -> None:
+    for member in range(len(members.serving)):
+        serving, repeats = 2 * member + members.serving[member], _repeats(grove.random)
+        chosen = 0.0
+        for is_spare in range(1 if members.warned[member] else 0, -1, -1):  # the serving one last
+            chosen = tree_learn(grove, plan, serving ^ is_spare, row, label, repeats * weight)
+        error = _record(members.records[member], label, chosen, plan.classes > 0)
+        _adapt(grove, plan, members, member, error, deltas)
 
 
 @kernel(lean=True)
@@ -152,11 +189,12 @@ def _adapt(
         change = window_add(windows[level], error, deltas[level])
         if change == 0:
             continue
-        if level == WARNING or not members.warned[member]:
-            replant(grove, plan, spare)
-        members.warned[member] = level == WARNING
         windows[WARNING].fill(0.0)
-        if level == DRIFT:
+        members.warned[member] = level == WARNING
+        if level == WARNING:
+            replant(grove, plan, spare)
+        else:  # without a warning before, the spare tree is still a seedling
+            replant(grove, plan, spare ^ 1)
             windows[DRIFT].fill(0.0)
             members.records[member].fill(0.0)
             members.serving[member] ^= 1

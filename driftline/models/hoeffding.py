@@ -3,8 +3,8 @@
 import numpy as np
 
 from driftline.core.jit import kernel
-from driftline.models.online.grove import Grove, Plan, find_node, needs_room
-from driftline.models.online.leaves import leaf_answer
+from driftline.models.online.grove import Grove, Plan, locate, needs_room
+from driftline.models.online.leaves import tree_answer
 from driftline.models.online.model import SplittingModel
 from driftline.models.online.splitting import tree_learn
 from driftline.models.online.steps import Steps, step_weight
@@ -19,16 +19,20 @@ class HoeffdingTree(SplittingModel):
 
 @kernel(lean=True)
 def _advance(grove: Grove, plan: Plan, steps: Steps, start: int) -> int:
-    tree = np.int64(0)
+    tree, located = np.int64(0), -1
     for i in range(start, len(steps.slots)):
         slot, label = steps.slots[i], steps.labels[i]
         row = steps.x[slot]
+        if slot != located:
+            locate(grove, plan, row)
         if np.isnan(label):
-            leaf_answer(grove, plan, tree, find_node(grove, plan, tree, row), row)
+            tree_answer(grove, plan, tree, row)
             for k in range(len(plan.answer)):
                 steps.answer[slot, k] = plan.answer[k]
+            located = slot
         elif needs_room(grove, plan):
             return i
         else:
             tree_learn(grove, plan, tree, row, label, step_weight(steps, i))
+            located = -1
     return len(steps.slots)

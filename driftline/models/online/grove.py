@@ -71,6 +71,8 @@ class Grove(NamedTuple):
             columns, children = nodes[: 2 * size - 1, COLUMN], nodes[: 2 * size - 1, CHILD]
             splits = np.flatnonzero(columns != NO_COLUMN)
             require_within(columns, NO_COLUMN, layout.width, "a split's column")
+            require(len(splits) == size - 1, "a tree has the wrong number of splits")
+            require(size == 1 or splits[0] == 0, "a tree has no root")
             require_within(children[splits], splits + 1, 2 * size - 2, "a split's child")
             require_within(children[columns == NO_COLUMN], 0, size, "a leaf")
             needed = _cell_counts(layout)[watched[:size]].sum(axis=1)
@@ -82,15 +84,25 @@ class Plan(NamedTuple):
 
     categorical: np.ndarray  # [width]
     answer: np.ndarray  # [outputs]
-    work: np.ndarray  # [4, groups]
+    work: np.ndarray  # [2, groups]
+    candidates: np.ndarray  # [groups + 3, BUCKETS] for the splits that a column offers
+    found: np.ndarray  # [trees] see `locate`; unsigned, which spares indexing a test
+    moving: np.ndarray
     classes: int
     max_leaves: int = 1
     grace: float = 0.0  # weight between attempts to split
     surprise: float = 0.0  # ln(1 / delta)
     tie: float = 0.0
 
+    @classmethod
+    def of(cls, trees: int, layout: Layout) -> "Plan":
+        groups = _group_count(layout)
+        space = np.zeros(layout.outputs), np.zeros((2, groups)), np.zeros((groups + 3, BUCKETS))
+        found, moving = np.zeros((2, trees), np.uint64)
+        return cls(layout.categorical, *space, found, moving, layout.classes)
 
-def group_count(layout: Layout) -> int:
+
+def _group_count(layout: Layout) -> int:
     return 1 + (layout.classes or SLOPES)
 
 
@@ -103,7 +115,7 @@ def _cell_counts(layout: Layout) -> np.ndarray:
 
 
 def _shapes(trees: int, room: int, layout: Layout, watch: int) -> dict[str, tuple[int, ...]]:
-    groups = group_count(layout)
+    groups = _group_count(layout)
     cells = int(np.sort(_cell_counts(layout))[::-1][:watch].sum())
     return {
         "sizes": (trees,),
@@ -127,20 +139,31 @@ def bucket_of(value: float, node: int) -> int:
 
 
 @kernel(lean=True)
-def find_node(grove: Grove, plan: Plan, tree: int, row: np.ndarray) -> int:
-    """The node of the leaf that a row reaches."""
-    nodes, node = grove.nodes[tree], np.int64(0)
-    while nodes[node, COLUMN] != NO_COLUMN:
-        column = nodes[node, COLUMN]
-        value = row[column]
-        if np.isnan(value):
-            right = nodes[node, MISSING_RIGHT] & 1
-        elif plan.categorical[column]:
-            right = nodes[node, RIGHT_BUCKETS] >> bucket_of(value, node) & 1
-        else:
-            right = int(value > grove.thresholds[tree, node])
-        node = nodes[node, CHILD] + right
-    return node
+def locate(grove: Grove, plan: Plan, row: np.ndarray) -> None:
+    """Put in `plan.found` the node of the leaf that a row reaches in each tree.
+
+    The trees take a step each in turn, so that the processor waits for all their memory at once.
+    """
+    found, moving, count = plan.found, plan.moving, 0
+    for tree in range(len(found)):
+        found[tree], moving[count] = 0, tree
+        count += grove.sizes[tree] > 1
+    while count:
+        turns, count = count, 0
+        for turn in range(turns):
+            tree = moving[turn]
+            node = found[tree]
+            column = np.uint64(grove.nodes[tree, node, COLUMN])
+            if np.isnan(row[column]):
+                right = grove.nodes[tree, node, MISSING_RIGHT] & 1
+            elif plan.categorical[column]:
+                bucket = bucket_of(row[column], np.int64(node))
+                right = grove.nodes[tree, node, RIGHT_BUCKETS] >> bucket & 1
+            else:
+                right = int(row[column] > grove.thresholds[tree, node])
+            child = np.uint64(grove.nodes[tree, node, CHILD] + right)
+            found[tree], moving[count] = child, tree
+            count += grove.nodes[tree, child, COLUMN] != NO_COLUMN
 
 
 @kernel

@@ -32,22 +32,21 @@ from driftline.models.online.grove import (
     Plan,
     bucket_of,
 )
-from driftline.models.scores import softmax
 
 PRIOR_WEIGHT = 0.5  # of the whole leaf in a class's estimates, so that no variance or share is zero
 MAX_DISTANCE = 50.0  # in variances: one wild cell cannot outvote all the others
 NO_VARIANCE = 1e-200
 LOSS_DECAY = 0.95
-STEP = 0.2  # the share of a row's error that the linear model corrects
+STEP = 0.4  # the share of a row's error that the linear model corrects
 MAX_DEVIATIONS = 3.0
 
 
 @kernel(lean=True)
 def naive_bayes(grove: Grove, plan: Plan, tree: int, node: int, row: np.ndarray) -> None:
-    """Each class's log score, in `plan.answer`. A class that the leaf has not seen has -inf."""
+    """Each class's probability up to a factor, in `plan.answer`; 0 if the leaf has not seen it."""
     leaf = grove.nodes[tree, node, CHILD]
     cells, seen = grove.cells[tree, leaf], grove.seen[tree, leaf]
-    # Twice the log score is `sums` plus the log of `products`, which spares a log per column.
+    # A probability's square is exp(`sums`) times `products`, which spares a log per column.
     sums, products = plan.answer, plan.work[0]
     for k in range(plan.classes):
         sums[k], products[k] = 0.0, (seen[k + 1] + grove.inherited[tree, leaf, k + 1]) ** 2
@@ -75,8 +74,11 @@ def naive_bayes(grove: Grove, plan: Plan, tree: int, node: int, row: np.ndarray)
             if not 1e-100 < products[k] < 1e100:
                 sums[k] += math.log(products[k])
                 products[k] = 1.0
+    top = -np.inf
     for k in range(plan.classes):
-        sums[k] = 0.5 * (sums[k] + math.log(products[k])) if seen[k + 1] > 0 else -np.inf
+        top = max(top, sums[k]) if seen[k + 1] > 0 else top
+    for k in range(plan.classes):
+        sums[k] = math.exp((sums[k] - top) / 2) * math.sqrt(products[k]) if seen[k + 1] > 0 else 0.0
 
 
 @kernel(lean=True)
@@ -89,8 +91,9 @@ def likeliest(scores: np.ndarray) -> int:
 
 
 @kernel(lean=True)
-def leaf_answer(grove: Grove, plan: Plan, tree: int, node: int, row: np.ndarray) -> None:
-    """The classes' probabilities or the number, in `plan.answer`."""
+def tree_answer(grove: Grove, plan: Plan, tree: int, row: np.ndarray) -> None:
+    """Put the classes' probabilities or the number for a located row in `plan.answer`."""
+    node = np.int64(plan.found[tree])
     leaf = grove.nodes[tree, node, CHILD]
     tally = grove.tallies[tree, leaf]
     use_model = grove.seen[tree, leaf, ALL] > 0 and tally[MODEL_LOSS] <= tally[PLAIN_LOSS]
@@ -100,12 +103,14 @@ def leaf_answer(grove: Grove, plan: Plan, tree: int, node: int, row: np.ndarray)
         return
     if use_model:
         naive_bayes(grove, plan, tree, node, row)
-        softmax(answer)
     else:
-        _shares(grove, plan, tree, leaf)
-    doubt = 1 / (1 + tally[TOTAL])  # one imagined row, of no class in particular
+        _class_weights(grove, plan, tree, leaf)
+    total, doubt = 0.0, 1 / (1 + tally[TOTAL])  # one imagined row, of no class in particular
     for k in range(plan.classes):
-        answer[k] += doubt * (1 / plan.classes - answer[k])
+        total += answer[k]
+    factor = (1 - doubt) / total if total > 0 else 0.0
+    for k in range(plan.classes):
+        answer[k] = factor * answer[k] + doubt / plan.classes
 
 
 @kernel(lean=True)
@@ -115,7 +120,7 @@ def learn_class(
     """Returns the class that the leaf would have chosen."""
     leaf = grove.nodes[tree, node, CHILD]
     tally = grove.tallies[tree, leaf]
-    _shares(grove, plan, tree, leaf)
+    _class_weights(grove, plan, tree, leaf)
     plain = modelled = likeliest(plan.answer)
     if grove.seen[tree, leaf, ALL] > 0:
         naive_bayes(grove, plan, tree, node, row)
@@ -185,11 +190,9 @@ def observe(
 
 
 @kernel(lean=True)
-def _shares(grove: Grove, plan: Plan, tree: int, leaf: int) -> None:
-    total = grove.tallies[tree, leaf, TOTAL]
+def _class_weights(grove: Grove, plan: Plan, tree: int, leaf: int) -> None:
     for k in range(plan.classes):
-        weight = grove.seen[tree, leaf, k + 1] + grove.inherited[tree, leaf, k + 1]
-        plan.answer[k] = weight / total if total > 0 else 0.0
+        plan.answer[k] = grove.seen[tree, leaf, k + 1] + grove.inherited[tree, leaf, k + 1]
 
 
 @kernel(lean=True)

@@ -2,11 +2,9 @@
 
 import math
 
-import numpy as np
-
 from driftline.core.rows import Layout
 from driftline.core.settings import Count, NonNegative, Probability
-from driftline.models.online.grove import Grove, Plan, group_count, leaf_bytes, replant
+from driftline.models.online.grove import Grove, Plan, leaf_bytes, replant
 from driftline.models.online.steps import OnlineModel, Steps
 
 MAX_BYTES = 128 << 20  # for one model's trees; wide rows and many classes get fewer leaves
@@ -40,8 +38,7 @@ class GroveModel(OnlineModel):
     def grow(self, layout: Layout) -> None:
         super().grow(layout)
         watch = self.watch_count()
-        space = np.zeros(layout.outputs), np.zeros((4, group_count(layout)))
-        plan = self.planned(Plan(layout.categorical, *space, layout.classes))
+        plan = self.planned(Plan.of(self.tree_count(), layout))
         affordable = max(MAX_BYTES // (self.tree_count() * leaf_bytes(layout, watch)), 1)
         self.plan = plan._replace(max_leaves=min(plan.max_leaves, affordable))
         # Trees that would overshoot the memory limit by far, so widened, start again.

@@ -1,65 +1,45 @@
 """When and where a leaf splits: Domingos and Hulten, "Mining high-speed data streams", 2000.
 
-Each group's values in a numeric column are taken to be normal (Pfahringer, Holmes and Kirkby,
-2008). Merit is information gain for classes, and the share of variance removed for regression.
+Columns compete by information gain, or for regression by the share of variance that they remove.
 """
 
 import math
-from typing import NamedTuple
 
 import numpy as np
 
 from driftline.core.jit import kernel
+from driftline.models.online.candidates import RIGHT, Split, best_split
 from driftline.models.online.grove import (
     ABOVE,
     ALL,
     BELOW,
-    BUCKETS,
     CATEGORICAL_CELLS,
     CHILD,
     COLUMN,
-    HIGH,
     INTERCEPT,
-    LOW,
-    MEAN,
     MISSING_RIGHT,
     NEXT_ATTEMPT,
     NUMERIC_CELLS,
     RIGHT_BUCKETS,
-    SQUARES,
     TARGET_MEAN,
     TARGET_SQUARES,
     TOTAL,
-    WEIGHT,
     Grove,
     Plan,
-    find_node,
     new_leaf,
 )
-from driftline.models.online.leaves import learn_class, learn_number, likeliest
+from driftline.models.online.leaves import learn_class, learn_number
 
-THRESHOLDS = 10  # tried in each numeric column
-REACH = 2.5  # deviations from the mean within which they lie
-MIN_SHARE = 0.01  # of a leaf's weight on either side of a split
 PATIENCE = 0.25  # a leaf waits for this share of its weight again, if that is more than the grace
-
-# Rows of `Plan.work`: each group's weight on the right of a split.
-TRIED, WITH_MISSING, BEST_IN_COLUMN, BEST = range(4)
-
-
-class Split(NamedTuple):
-    merit: float
-    threshold: float
-    right_buckets: int
-    missing_right: bool
+BEST = 1  # the row of `Plan.work` with each group's weight on the right of the best split
 
 
 @kernel(lean=True)
 def tree_learn(
     grove: Grove, plan: Plan, tree: int, row: np.ndarray, label: float, weight: float
 ) -> float:
-    """Learn a row, and split its leaf if it is time. Returns what the tree would have chosen."""
-    node = find_node(grove, plan, tree, row)
+    """Learn a located row, and perhaps split its leaf. Returns what the tree would have chosen."""
+    node = np.int64(plan.found[tree])
     if plan.classes:
         chosen = float(learn_class(grove, plan, tree, node, row, int(label), weight))
     else:
@@ -87,116 +67,30 @@ def _attempt(grove: Grove, plan: Plan, tree: int, node: int) -> None:
     if impurity <= 0 or (plan.classes and plan.tie <= bound >= impurity / seen[ALL]):
         return  # not even a perfect split would pass
 
-    best, best_column, runner_up, at = Split(0.0, 0.0, 0, False), 0, 0.0, 0
+    best, best_column, top, runner_up, at = Split(0.0, 0.0, 0, False), 0, 0.0, 0.0, 0
     for column in grove.watched[tree, leaf]:
-        if plan.categorical[column]:
-            split = _best_subset(plan, cells[:, at:], seen, impurity)
-            at += CATEGORICAL_CELLS
-        else:
-            split = _best_threshold(plan, cells[:, at:], seen, impurity)
-            at += NUMERIC_CELLS
-        runner_up = max(runner_up, min(split.merit, best.merit))
-        if split.merit > best.merit:
-            best, best_column = split, column
+        split = best_split(plan, cells[:, at:], seen, plan.categorical[column])
+        at += CATEGORICAL_CELLS if plan.categorical[column] else NUMERIC_CELLS
+        gain = _gain(plan, seen, split, impurity)
+        runner_up = max(runner_up, min(gain, top))
+        if gain > top:
+            best, best_column, top = split, column, gain
             for group in range(len(seen)):
-                plan.work[BEST, group] = plan.work[BEST_IN_COLUMN, group]
-    lead = (best.merit - runner_up) / (1.0 if plan.classes else best.merit)
-    if best.merit > 1e-9 and (lead > bound or bound < plan.tie):
+                plan.work[BEST, group] = plan.work[RIGHT, group]
+    lead = (top - runner_up) / (1.0 if plan.classes else top)
+    if top > 1e-9 and (lead > bound or bound < plan.tie):
         _divide(grove, plan, tree, node, best_column, best)
 
 
 @kernel(lean=True)
-def _best_threshold(plan: Plan, cells: np.ndarray, seen: np.ndarray, impurity: float) -> Split:
-    best, right = Split(0.0, 0.0, 0, False), plan.work[TRIED]
-    if cells[ALL, WEIGHT] == 0:
-        return best
-    reach = REACH * math.sqrt(cells[ALL, SQUARES] / cells[ALL, WEIGHT])
-    low = max(cells[ALL, LOW], cells[ALL, MEAN] - reach)
-    high = min(cells[ALL, HIGH], cells[ALL, MEAN] + reach)
-    # The last threshold parts the missing values from all the rest.
-    for step in range(1 if high > low else THRESHOLDS + 1, THRESHOLDS + 2):
-        threshold = low + (high - low) * step / (THRESHOLDS + 1)
-        if step > THRESHOLDS:
-            threshold = np.finfo(np.float64).max
-        for group in range(len(seen)):
-            right[group] = _weight_above(cells[group], threshold)
-        best = _better(plan, cells, seen, impurity, best, threshold, np.int64(0))
-    return best
-
-
-@kernel(lean=True)
-def _weight_above(cells: np.ndarray, threshold: float) -> float:
-    if cells[WEIGHT] == 0 or threshold >= cells[HIGH]:
-        return 0.0
-    if threshold < cells[LOW] or cells[SQUARES] <= 0:
-        return cells[WEIGHT]
-    spread = math.sqrt(2 * cells[SQUARES] / cells[WEIGHT])
-    return cells[WEIGHT] * math.erfc((threshold - cells[MEAN]) / spread) / 2
-
-
-@kernel(lean=True)
-def _best_subset(plan: Plan, cells: np.ndarray, seen: np.ndarray, impurity: float) -> Split:
-    """Move buckets to the right one by one, by their mean or their share of the commonest class."""
-    best, right, moved = Split(0.0, 0.0, 0, False), plan.work[TRIED], 0
-    right.fill(0.0)
-    leading = likeliest(seen[1:]) + 1 if plan.classes else ABOVE
-    while True:
-        chosen, top = -1, -np.inf
-        for bucket in range(BUCKETS):
-            weight = cells[ALL, 1 + bucket]
-            if weight > 0 and not moved >> bucket & 1:
-                against = 0.0 if plan.classes else cells[BELOW, 1 + bucket]
-                key = (cells[leading, 1 + bucket] - against) / weight
-                if key > top:
-                    chosen, top = bucket, key
-        if chosen < 0:
-            return best
-        moved |= 1 << chosen
-        for group in range(len(seen)):
-            right[group] += cells[group, 1 + chosen]
-        best = _better(plan, cells, seen, impurity, best, 0.0, moved)
-
-
-@kernel(lean=True)
-def _better(
-    plan: Plan,
-    cells: np.ndarray,
-    seen: np.ndarray,
-    impurity: float,
-    best: Split,
-    threshold: float,
-    buckets: int,
-) -> Split:
-    """`best`, or the split just tried with its missing values on the better side."""
-    right = plan.work[WITH_MISSING]
-    has_missing = cells[ALL, WEIGHT] < seen[ALL]
-    for missing_right in range(1 + has_missing):
-        for group in range(len(seen)):
-            missing = seen[group] - cells[group, WEIGHT]
-            right[group] = plan.work[TRIED, group] + missing_right * missing
-        merit = _merit(plan, seen, right, impurity)
-        if merit > best.merit:
-            goes_right = missing_right == 1 if has_missing else 2 * right[ALL] > seen[ALL]
-            best = Split(merit, threshold, buckets, goes_right)
-            for group in range(len(seen)):
-                plan.work[BEST_IN_COLUMN, group] = right[group]
-    return best
-
-
-@kernel(lean=True)
-def _merit(plan: Plan, seen: np.ndarray, right: np.ndarray, impurity: float) -> float:
-    if plan.classes:
-        right[ALL] = 0.0
-        for group in range(1, len(seen)):
-            right[ALL] += right[group]
-    left = seen[ALL] - right[ALL]
-    if min(left, right[ALL]) < MIN_SHARE * seen[ALL]:
+def _gain(plan: Plan, seen: np.ndarray, split: Split, impurity: float) -> float:
+    """Of a column's best split: bits per row, or the share of variance removed."""
+    if split.merit == 0:
         return 0.0
     if not plan.classes:
-        whole, part = seen[ABOVE] - seen[BELOW], right[ABOVE] - right[BELOW]
-        removed = part**2 / right[ALL] + (whole - part) ** 2 / left - whole**2 / seen[ALL]
-        return removed / impurity
-    remaining = _xlogx(left) + _xlogx(right[ALL])
+        return (split.merit - (seen[ABOVE] - seen[BELOW]) ** 2 / seen[ALL]) / impurity
+    right = plan.work[RIGHT]
+    remaining = _xlogx(seen[ALL] - right[ALL]) + _xlogx(right[ALL])
     for group in range(1, len(seen)):
         remaining -= _xlogx(right[group]) + _xlogx(seen[group] - right[group])
     return (impurity - remaining) / seen[ALL]
@@ -210,7 +104,7 @@ def _xlogx(weight: float) -> float:
 @kernel(lean=True)
 def _divide(grove: Grove, plan: Plan, tree: int, node: int, column: int, split: Split) -> None:
     leaf, size = grove.nodes[tree, node, CHILD], grove.sizes[tree]
-    mean, right, left = grove.tallies[tree, leaf, TARGET_MEAN], plan.work[BEST], plan.work[TRIED]
+    mean, right, left = grove.tallies[tree, leaf, TARGET_MEAN], plan.work[BEST], plan.work[0]
     for group in range(len(left)):
         left[group] = max(grove.seen[tree, leaf, group] - right[group], 0.0)
     drift = 0.0  # of the residuals, which were taken from a moving mean
