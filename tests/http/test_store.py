@@ -2,6 +2,7 @@ import contextlib
 
 import pytest
 
+from driftline import Stealthy
 from driftline.adapters.http import store as store_module
 from driftline.adapters.http.store import FolderStore
 from driftline.core.errors import StateError
@@ -38,7 +39,7 @@ def test_a_snapshot_that_fails_loses_nothing(store, tmp_path, monkeypatch):
         return write(path)
 
     monkeypatch.setattr(store_module, "atomic_write", full_for_snapshots)
-    store.snapshot(b"second")
+    store.snapshot_in_background(Stealthy("linear", "inactive"))
     store.append(b"another")
     store.close()
     assert contents(tmp_path) == (b"first", [b"one entry", b"another"])

@@ -112,7 +112,7 @@ def test_a_snapshot_is_due_once_the_journal_outgrows_the_state(monkeypatch):
     learner = open_learner(store)
     for _ in range(10_000):
         learner.process(batch_of(events(20)))
-        assert learner.snapshot_due == (sum(map(len, store.entries)) > len(store.state))
+        assert learner.snapshot_due == (sum(map(len, store.entries)) > 2 * len(store.state))
         if learner.snapshot_due:
             break
     learner.snapshot()

@@ -11,6 +11,7 @@ from pathlib import Path
 import uvicorn
 
 from driftline.adapters.http.app import Api
+from driftline.adapters.http.rehearsal import calm_garbage_collector, rehearse
 from driftline.adapters.http.server import Listener
 from driftline.adapters.http.service import Service
 from driftline.adapters.http.store import FolderStore
@@ -41,12 +42,14 @@ def open_service(settings: Settings, metrics: Metrics, url: str = "") -> Iterato
 def run_server(settings: Settings, listener: Listener) -> None:
     metrics = Metrics()
     with open_service(settings, metrics, listener.url) as service:
+        service.fits.start()
+        rehearse(service.loop.options)
         ticks = itertools.count()
 
         def tend() -> None:
             service.tend()
             if next(ticks) % _TENDS_A_SECOND == 0:
-                service.flush()
+                service.look_around()
 
         run_api(listener, Api(service, metrics, service.serve, service.command), tend)
 
@@ -57,6 +60,7 @@ def run_api(listener: Listener, api: Api, tend: Callable[[], None]) -> None:
     # uvicorn raises a signal again once it has stopped, which would skip the last snapshot.
     for stop in (signal.SIGINT, signal.SIGTERM):
         signal.signal(stop, server.handle_exit)
+    calm_garbage_collector()
     log.info("listening on %s", listener.url, extra={"fields": {"url": listener.url}})
     with asyncio.Runner(loop_factory=server.config.get_loop_factory()) as runner:
         runner.run(_serve(server, listener, tend))

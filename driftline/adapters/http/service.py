@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator
 from driftline.adapters.http.replies import Refusal
 from driftline.adapters.http.store import FolderStore
 from driftline.adapters.live.answers import Answer, answers
+from driftline.adapters.live.fit_process import FitProcess
 from driftline.adapters.live.journal import Command
 from driftline.adapters.live.learner import Learner
 from driftline.adapters.live.messages import Batch
@@ -27,7 +28,8 @@ class Service:
     def __init__(self, store: FolderStore, start: Callable[[], Stealthy], metrics: Metrics) -> None:
         self.lock = threading.Lock()
         self._store = store
-        self._restore = lambda: Learner(store, start, metrics)
+        self.fits = FitProcess()
+        self._restore = lambda: Learner(store, start, metrics, self.fits)
         self._learner = self._restore()
         self._learner.anchor()
         self._disk_problem: str | None = None
@@ -62,14 +64,13 @@ class Service:
         with contextlib.suppress(Refusal), self._changing():
             self._learner.tend()
             if self._learner.snapshot_due and not self._store.writing_snapshot:
-                self._learner.snapshot()
+                self._learner.snapshot(self._store.snapshot_in_background)
 
-    def flush(self) -> None:
-        """Log new events and flush the journal, or see whether a full disk has room again."""
+    def look_around(self) -> None:
+        """Log new events, or see whether a full disk has room again."""
         if self._disk_problem is None:
             with contextlib.suppress(Refusal), self._changing():
                 self._learner.new_events()
-                self._store.flush()
             return
         with contextlib.suppress(*_STORE_ERRORS):
             self._store.probe()
@@ -82,6 +83,7 @@ class Service:
             with contextlib.suppress(*_STORE_ERRORS):
                 self._learner.snapshot()
         self._learner.close()
+        self.fits.close()
 
     @contextlib.contextmanager
     def _changing(self) -> Iterator[None]:

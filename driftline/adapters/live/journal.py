@@ -1,5 +1,6 @@
 """The journal: every call that changed the loop, so that replaying them rebuilds it."""
 
+import zlib
 from collections.abc import Iterable
 from typing import Literal, Protocol
 
@@ -8,6 +9,7 @@ from msgspec import Struct
 
 from driftline.adapters.live.messages import Batch
 from driftline.core.errors import DataError, StateError
+from driftline.pipeline.archive import refusing_damage
 from driftline.pipeline.fitting import FitResult
 from driftline.pipeline.stealthy import Stealthy
 
@@ -26,7 +28,16 @@ class Command(Struct, tag="command", forbid_unknown_fields=True):
 class Install(Struct):
     """A finished fit, at the place in the stream where it took over."""
 
-    result: bytes
+    packed: bytes
+
+    @classmethod
+    def of(cls, result: FitResult) -> "Install":
+        # A new model is mostly empty room, which compresses to nothing.
+        return cls(zlib.compress(result.to_bytes(), level=1))
+
+    def result(self) -> FitResult:
+        with refusing_damage():
+            return FitResult.from_bytes(zlib.decompress(self.packed))
 
 
 Entry = Batch | Command | Install
@@ -49,7 +60,7 @@ class Store(Protocol):
 
 def pack(entry: Entry) -> bytes:
     # JSON holds exactly what JSON input can, integers beyond 64 bits included.
-    return _FIT + entry.result if isinstance(entry, Install) else _JSON + _encode(entry)
+    return _FIT + entry.packed if isinstance(entry, Install) else _JSON + _encode(entry)
 
 
 def unpack(data: bytes) -> Entry:
@@ -64,8 +75,8 @@ def apply(loop: Stealthy, entry: Entry) -> None:
     match entry:
         case Batch(rows, ids, label_ids, labels, after):
             loop.process(rows, ids, label_ids, labels, after, skip_bad=True)
-        case Install(result):
-            loop.install(FitResult.from_bytes(result))
+        case Install():
+            loop.install(entry.result())
         case Command("rollback", version):
             loop.rollback(version)
         case Command("pin", version):

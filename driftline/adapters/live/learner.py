@@ -6,8 +6,8 @@ from collections.abc import Callable
 
 import msgspec
 
-from driftline.adapters.live.fits import BackgroundFit
-from driftline.adapters.live.journal import Command, Entry, Install, Store, apply, pack, replay
+from driftline.adapters.live.fits import BackgroundFit, Fitter, fit_here
+from driftline.adapters.live.journal import Command, Entry, Store, apply, pack, replay
 from driftline.adapters.live.messages import Batch
 from driftline.adapters.live.metrics import Metrics
 from driftline.adapters.live.start import live_loop
@@ -18,10 +18,10 @@ from driftline.pipeline.stealthy import Stealthy
 
 log = logging.getLogger(__name__)
 
-MIN_JOURNAL_BYTES = 32 << 20
+MIN_JOURNAL_BYTES = 64 << 20
 MAX_REPLAY_SECONDS = 5.0
 # Seconds of work for each second spent on snapshots, when replay time is what calls for them.
-WORK_PER_SNAPSHOT = 50
+WORK_PER_SNAPSHOT = 100
 
 
 class Learner:
@@ -30,8 +30,14 @@ class Learner:
     After an error from the store, memory is ahead of it: close this learner and make another.
     """
 
-    def __init__(self, store: Store, start: Callable[[], Stealthy], metrics: Metrics) -> None:
-        self._store, self._metrics = store, metrics
+    def __init__(
+        self,
+        store: Store,
+        start: Callable[[], Stealthy],
+        metrics: Metrics,
+        fitter: Fitter = fit_here,
+    ) -> None:
+        self._store, self._metrics, self._fitter = store, metrics, fitter
         self._fit: BackgroundFit | None = None
         state, entries = store.read()
         self.loop = start() if state is None else live_loop(state)
@@ -80,9 +86,9 @@ class Learner:
             if fit.result.attempt == self.loop.wanted_fit:
                 self.anchor()
                 self.loop.install(fit.result)
-                self._append(Install(fit.packed))
+                self._append(fit.entry)
         if self._fit is None and (job := self.loop.fit_job()) is not None:
-            self._fit = BackgroundFit(job)
+            self._fit = BackgroundFit(job, self._fitter)
 
     def new_events(self) -> list[Event]:
         """The events since the last call, also logged. Those of a replay are left out."""
@@ -97,17 +103,18 @@ class Learner:
     def snapshot_due(self) -> bool:
         """Whether the journal has outgrown the state, or would be slow to replay."""
         slow = max(MAX_REPLAY_SECONDS, WORK_PER_SNAPSHOT * self._snapshot_seconds)
-        large = max(MIN_JOURNAL_BYTES, self._state_bytes)
+        large = max(MIN_JOURNAL_BYTES, 2 * self._state_bytes)
         return self.journal_bytes > large or self._replay_seconds > slow
 
-    def snapshot(self) -> None:
+    def snapshot(self, keep: Callable[[Stealthy], int] | None = None) -> None:
+        """`keep` is a store's own way to take the state, which returns its size."""
         started = time.perf_counter()
-        state = self.loop.to_bytes()
-        self._store.snapshot(state)
-        self._has_snapshot = True
-        self._state_bytes, self._snapshot_seconds = len(state), time.perf_counter() - started
+        if keep is None:
+            self._store.snapshot(state := self.loop.to_bytes())
+        self._state_bytes = len(state) if keep is None else keep(self.loop)
+        self._has_snapshot, self._snapshot_seconds = True, time.perf_counter() - started
         self.journal_bytes, self._replay_seconds = 0, 0.0
-        self._metrics.snapshot_bytes.set(len(state))
+        self._metrics.snapshot_bytes.set(self._state_bytes)
 
     def close(self) -> None:
         """Give up a fit in progress. The next learner on this store starts it again."""

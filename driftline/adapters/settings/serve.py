@@ -15,7 +15,9 @@ class ServeSettings(Configured):
     warm_start: str | None = option(
         None, "Begin from this file, saved by backtest --save, if there is no state yet."
     )
-    fsync: bool = option(False, "Flush the disk before each answer, instead of once a second.")
+    fsync: bool = option(
+        False, "Flush the disk before each answer, instead of five times a second."
+    )
     host: str = option("127.0.0.1", "The address to listen on. Any but loopback needs a token.")
     port: Port | None = option(None, f"The HTTP port (serve: {DEFAULT_PORT}); 0 picks a free one.")
     token: str | None = option(

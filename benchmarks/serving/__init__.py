@@ -1,0 +1,1 @@
+"""`driftline serve` beside FastAPI with LightGBM, under wrk."""

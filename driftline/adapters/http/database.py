@@ -1,0 +1,89 @@
+"""One generation of the journal, in an SQLite file."""
+
+import contextlib
+import logging
+import sqlite3
+import threading
+import zlib
+from collections.abc import Iterator
+from pathlib import Path
+
+from driftline.core.atomic import atomic_write
+from driftline.core.errors import StateError
+
+log = logging.getLogger(__name__)
+
+FLUSH_SECONDS = 0.2
+_LOG_PAGES = 8_000
+
+
+class JournalWriter:
+    """An entry survives the process once `append` returns, and a power cut after the next flush.
+
+    Flushes run in a thread, so that no request waits for the disk unless `fsync` says so.
+    """
+
+    def __init__(self, path: Path, fsync: bool) -> None:
+        self._path, self._connection = path, _connect(path)
+        self._connection.execute("PRAGMA journal_mode = WAL")
+        self._connection.execute(f"PRAGMA synchronous = {'FULL' if fsync else 'NORMAL'}")
+        # Only a checkpoint between two writes lets the log start over. The thread leaves it little.
+        self._connection.execute(f"PRAGMA wal_autocheckpoint = {_LOG_PAGES}")
+        self._closing = threading.Event()
+        self._flusher = threading.Thread(target=self._flush, name="flush", daemon=True)
+        self._flusher.start()
+
+    def append(self, entry: bytes) -> None:
+        self._connection.execute(
+            "INSERT INTO journal (checksum, entry) VALUES (?, ?)", (zlib.crc32(entry), entry)
+        )
+
+    def probe(self, size: int) -> None:
+        """Raise as `append` would if there were no room for this many bytes."""
+        self._connection.execute("REPLACE INTO probe VALUES (1, zeroblob(?))", (size,))
+        self._connection.execute("DELETE FROM probe")
+
+    def close(self) -> None:
+        self._closing.set()
+        self._flusher.join()
+        self._connection.close()
+
+    def _flush(self) -> None:
+        was_failing = False
+        with contextlib.closing(_connect(self._path)) as connection:
+            while not self._closing.wait(FLUSH_SECONDS):
+                try:
+                    connection.execute("PRAGMA wal_checkpoint(PASSIVE)").fetchall()
+                    was_failing = False
+                except sqlite3.Error as error:
+                    if not was_failing:
+                        log.warning("cannot flush %s: %s", self._path, error)
+                    was_failing = True
+
+
+def create_journal(path: Path) -> None:
+    """Atomically, so that a journal without its tables is always a damaged one."""
+    with contextlib.closing(sqlite3.connect(":memory:")) as empty, atomic_write(path) as file:
+        empty.executescript(
+            "CREATE TABLE journal (number INTEGER PRIMARY KEY, checksum INTEGER, entry BLOB);"
+            "CREATE TABLE probe (number INTEGER PRIMARY KEY, filler BLOB);"
+        )
+        file.write(empty.serialize())
+
+
+def read_journal(path: Path) -> Iterator[bytes]:
+    try:
+        with contextlib.closing(_connect(path)) as journal:
+            # This needs no shared-memory file, so it also works on a full disk.
+            journal.execute("PRAGMA locking_mode = EXCLUSIVE")
+            rows = journal.execute("SELECT checksum, entry FROM journal ORDER BY number")
+            for checksum, entry in rows:
+                if not isinstance(entry, bytes) or zlib.crc32(entry) != checksum:
+                    raise sqlite3.DatabaseError("an entry fails its checksum")
+                yield entry
+    except sqlite3.Error as error:
+        raise StateError(f"{path} is missing or damaged: {error}") from None
+
+
+def _connect(path: Path) -> sqlite3.Connection:
+    return sqlite3.connect(f"{path.resolve().as_uri()}?mode=rw", uri=True, isolation_level=None)
