@@ -5,7 +5,7 @@ import numpy as np
 from driftline.core.settings import Count
 from driftline.detectors.auto_errors import AutoErrors
 from driftline.detectors.auto_features import AutoFeatures
-from driftline.detectors.base import Alarm, Detector
+from driftline.detectors.base import STABLE, Alarm, Detector
 
 
 class Auto(Detector):
@@ -33,16 +33,18 @@ class Auto(Detector):
     def scan(
         self, values: np.ndarray, times: np.ndarray | None, signals: np.ndarray
     ) -> list[Alarm]:
-        flips = _leading_flips(values) if self.binary else 0
         self.lone_rows.grow(self.layout)
-        alarms = []
-        for part, start, stop in ((self.lone_rate, 0, flips), (self.lone_rows, flips, len(values))):
-            if start < stop:
-                part_times = None if times is None else times[start:stop]
-                found = part.scan(values[start:stop], part_times, signals[start:stop])
-                alarms += [alarm._replace(position=start + alarm.position) for alarm in found]
+        # Fed throughout, so that it knows the past when a value other than 0 or 1 comes.
+        alarms = self.lone_rows.scan(values, times, signals)
+        if not self.binary:
+            return alarms
+        flips = _leading_flips(values)
         self.binary = flips == len(values)
-        return alarms
+        signals[:flips] = STABLE
+        head = slice(flips)
+        early = self.lone_rate.scan(values[head], None if times is None else times[head], signals)
+        early = [alarm._replace(columns=(0,)) for alarm in early]
+        return early + [alarm for alarm in alarms if alarm.position >= flips]
 
     def readings(self) -> dict[str, float]:
         return (self.lone_rate if self.binary else self.lone_rows).readings()

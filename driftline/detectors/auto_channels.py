@@ -17,7 +17,7 @@ BLOCK = 16
 LEVEL, SPREAD, LOW, HIGH, MIX, MISSING, UNSEEN, REPEATED = range(8)
 PER_COLUMN = 8
 
-_TOP = 15
+TOP = 15
 _KNOTS = 32  # 31 quantiles, then infinity
 _BINS = 2 * _KNOTS  # below each knot and equal to it; the last is for missing cells
 _SLOTS = 4_096  # of the hash table that counts a column's values
@@ -85,7 +85,7 @@ def score_block(scoring: Scoring, rows: np.ndarray, own: int, sums: np.ndarray) 
         sides[column] = side
         first = column * PER_COLUMN
         for channel in range(UNSEEN):
-            sums[first + channel] += (total >> 8 * channel & 255) * (1 / _TOP)
+            sums[first + channel] += (total >> 8 * channel & 255) * (1 / TOP)
         sums[first + UNSEEN] += unseen
         sums[first + REPEATED] += repeated
     for pair in range(pairs.shape[1]):
@@ -123,7 +123,7 @@ def _summarise(series: np.ndarray, shape: np.ndarray, memory: np.ndarray) -> Non
     for channel in range(UNSEEN):
         mean, variance, correlation = _moments(series, channel)
         # Below a third, scores sit in the middle with rare jumps, which a coin does not bound.
-        shape[channel] = max(variance / (mean * (_TOP - mean)), 1 / 3) if variance > 0 else 1.0
+        shape[channel] = max(variance / (mean * (TOP - mean)), 1 / 3) if variance > 0 else 1.0
         memory[channel] = short_memory(correlation, float(len(series)))
     batches = series[: len(series) // _BATCH]
     for batch in range(len(batches)):
@@ -133,10 +133,11 @@ def _summarise(series: np.ndarray, shape: np.ndarray, memory: np.ndarray) -> Non
         batches[batch] = total
     for channel in range(UNSEEN):
         mean, variance, correlation = _moments(batches, channel)
-        ratio = variance / (shape[channel] * mean * (_TOP - mean / _BATCH) + 1e-9)
+        ratio = variance / (shape[channel] * mean * (TOP - mean / _BATCH) + 1e-9)
         memory[channel] = max(memory[channel], batch_memory(ratio, correlation, len(batches)))
         if channel != MISSING:
-            memory[channel] = max(memory[channel], memory[LEVEL])
+            # Rare events show their dependence late, so they take on that of the whole column.
+            memory[channel] = max(memory[channel], memory[LEVEL], memory[min(channel, SPREAD)])
     for channel in range(UNSEEN, PER_COLUMN):
         shape[channel] = 1.5  # one value can count several times
         memory[channel] = memory[LEVEL]
@@ -201,8 +202,8 @@ def _spell_codes(words: np.ndarray) -> None:
         words[code] = 0
         for bit in range(MISSING):
             # Scrambled, because codes are given in order and their high bits would trend.
-            words[code] |= (code * 11 >> bit & 1) * _TOP << 8 * bit
-    words[-1] = _TOP << 8 * MISSING
+            words[code] |= (code * 11 >> bit & 1) * TOP << 8 * bit
+    words[-1] = TOP << 8 * MISSING
 
 
 @kernel(lean=True)
@@ -221,11 +222,11 @@ def _rank_bins(shares: np.ndarray, words: np.ndarray) -> None:
             rank = below + shares[place] / 2
             below += shares[place]
             stretched = (_curve(rank, channel) - least) / max(most - least, 1e-9)
-            level = int(_TOP * min(max(stretched, 0.0), 1.0) + 0.5)
+            level = int(TOP * min(max(stretched, 0.0), 1.0) + 0.5)
             mean += level * shares[place]
             words[place] |= level << 8 * channel
-            words[place] |= _TOP * ((rank < _TAIL) << 8 * LOW | (rank > 1 - _TAIL) << 8 * HIGH)
-        words[-1] |= int(mean + 0.5) << 8 * channel | _TOP << 8 * MISSING
+            words[place] |= TOP * ((rank < _TAIL) << 8 * LOW | (rank > 1 - _TAIL) << 8 * HIGH)
+        words[-1] |= int(mean + 0.5) << 8 * channel | TOP << 8 * MISSING
 
 
 @kernel(lean=True)
@@ -241,7 +242,7 @@ def _word(
         return words[column, _BINS - 1]
     if categorical:
         return words[column, int(value) & _KNOTS - 1]
-    return words[column, _bin(knots, column, value)] | (slot >> 11) * _TOP << 8 * MIX
+    return words[column, _bin(knots, column, value)] | (slot >> 11) * TOP << 8 * MIX
 
 
 @kernel(lean=True)

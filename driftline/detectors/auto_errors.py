@@ -101,7 +101,7 @@ def _advance(
             for i in range(len(_ODDS)):
                 aged[i] += evidence[i]
             continue
-        if level[_GRADED] == 0 and size != 0 and size != 1:
+        if level[_GRADED] == 0 and size != 0 and size != 1 and level[_COUNT] < _YARDSTICK:
             level[_GRADED] = 1
             swings[:] = 0
             _restart(memory)
@@ -109,7 +109,7 @@ def _advance(
             yardstick[int(level[_GRADED]) - 1] = size
             level[_GRADED] += 1
             continue
-        score = _grade(yardstick, size) if level[_GRADED] else size
+        score = _grade(yardstick, size) if level[_GRADED] else 1.0 * (size > 0)
         _weigh(level, evidence, aged, score, keep)
         _track(level, swings, score)
         up, up_age, down, down_age = 0.0, 0.0, 0.0, 0.0

@@ -4,12 +4,12 @@ from typing import Any
 
 import numpy as np
 
-from driftline.core.errors import DataError
 from driftline.core.rows import CLOCK, Layout
 from driftline.core.state import require
 from driftline.detectors.auto_base import Calibrated
 from driftline.detectors.auto_watch import Watch
 from driftline.detectors.base import STABLE, Alarm
+from driftline.detectors.history import table
 
 
 class AutoFeatures(Calibrated):
@@ -44,12 +44,7 @@ class AutoFeatures(Calibrated):
     def scan(
         self, values: np.ndarray, times: np.ndarray | None, signals: np.ndarray
     ) -> list[Alarm]:
-        width = values.size // len(values)
-        if width != self.watch.width:
-            if self.watch.width:
-                raise DataError(f"expected rows of {self.watch.width} numbers, not of {width}")
-            self.grow(Layout.numeric(width))
-        return super().scan(values, times, signals)
+        return super().scan(table(values, self), times, signals)
 
     def feed(self, rows: np.ndarray, signals: np.ndarray) -> Alarm | None:
         alarm = self.watch.feed(rows, signals) if self.watch.width else None

@@ -14,7 +14,7 @@ WEEK = 7 * DAY
 _PHASES = {DAY: 12, WEEK: 7}
 _LEAST_CYCLES = {DAY: 2.5, WEEK: 2}
 _MOST_FREEDOM = 6  # neighbouring phases are not independent in a column that wanders
-_SIGNIFICANT = 3.5  # standard errors
+_SIGNIFICANT = 3.8  # standard errors
 _GROUP = 64  # columns scored at once
 
 
@@ -66,7 +66,7 @@ def _evidence(table: np.ndarray, phases: int) -> np.ndarray:
     cycles = cycles.reshape(-1, phases, table.shape[1])
     repeats = (~np.isnan(cycles[:, :, :1])).sum(axis=0)
     between_free = np.count_nonzero(repeats) - 1
-    within_free = int(repeats.sum()) - between_free - 1
+    within_free = int(repeats.sum()) - between_free - len(table) // phases
     if between_free < 1 or within_free < 1:
         return np.zeros(table.shape[1])
     pattern = _mean(cycles, axis=0)

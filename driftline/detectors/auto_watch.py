@@ -15,6 +15,7 @@ from driftline.detectors.auto_channels import (
     measure,
     score_block,
 )
+from driftline.detectors.auto_jumps import LONG_RUN, RUN, blank_ranges, track_ranges
 from driftline.detectors.auto_pairs import ALL_PAIRS_UP_TO, choose_partners, first_pairs
 from driftline.detectors.auto_windows import (
     Finding,
@@ -28,20 +29,33 @@ from driftline.detectors.base import WARNING, Alarm
 
 _KEPT = 2_048  # rows
 _CALIBRATIONS = (32, 128, 512, _KEPT)  # rows after a restart
+_PAUSES = sorted((*_CALIBRATIONS, 256, 1_024))  # at the others only dependence is measured
 _PARTNERS_AT = 512
 _MEASURE_EVERY = 4 * _KEPT
 _TESTS_PER_BLOCK = 4.0  # the overlapping windows raise as many false alarms as this many would
 _LEVEL_SHARE, _OTHER_SHARE, _PAIR_SHARE = 0.4, 0.4, 0.2  # of the budget
 _WARNING_STRENGTH = 0.8
+_LEAP = 1_000.0  # the strength of a finding that no window made
 
 
 class Watch(Stateful):
-    saved = ("false_alarm_every", "strength", "age", "recent", "muted", "scoring", "windows")
+    saved = (
+        "false_alarm_every",
+        "strength",
+        "age",
+        "measured",
+        "recent",
+        "ranges",
+        "muted",
+        "scoring",
+        "windows",
+    )
 
     def __init__(self, false_alarm_every: float, paired: bool = True) -> None:
         self.false_alarm_every, self._paired = float(false_alarm_every), paired
         self.strength = 0.0  # at the last block: the evidence over its threshold, if notable
         self.age = 0  # rows since the last restart
+        self.measured = 0  # the most rows on which dependence has been measured
         self._allocate(np.zeros(0, bool))
 
     @property
@@ -51,6 +65,7 @@ class Watch(Stateful):
     def _allocate(self, categorical: np.ndarray) -> None:
         width = len(categorical)
         self.recent = np.full((_KEPT, width), np.nan)  # a ring
+        self.ranges = blank_ranges(width)
         self.muted = np.zeros(width, bool)
         self.scoring = Scoring.blank(categorical, first_pairs(width * self._paired))
         self.windows = Windows.blank(self.scoring.channels)
@@ -60,6 +75,7 @@ class Watch(Stateful):
         age = self.age if self.age <= _KEPT else _KEPT - BLOCK + self.age % BLOCK
         kept, muted = self.recent[np.arange(self.age - age, self.age) % _KEPT], self.muted
         self._allocate(categorical)
+        self.measured = 0
         self.age, self.recent[:age, : len(muted)] = age, kept
         self.mute(np.flatnonzero(muted))
         if age >= _CALIBRATIONS[0]:
@@ -81,7 +97,7 @@ class Watch(Stateful):
         return NormalDist().inv_cdf(min(share / tests, 0.5) / 2) ** 2
 
     def restart(self) -> None:
-        self.age = 0
+        self.age, self.ranges = 0, blank_ranges(self.width)
 
     def hold(self, rows: np.ndarray, size: int) -> bool:
         """Take rows that do not complete a block, which needs no kernel."""
@@ -98,9 +114,7 @@ class Watch(Stateful):
         while not self.hold(rows[done:], len(rows) - done):
             pause = self._next_pause()
             part = slice(done, done + pause - self.age)
-            taken, finding = _advance(
-                self.scoring, self.windows, self.recent, self.age, rows[part], signals[part]
-            )
+            taken, finding = self._advance(self.age, rows[part], signals[part])
             self.strength = finding.strength
             done += taken
             self.age += taken
@@ -111,17 +125,31 @@ class Watch(Stateful):
                 return alarm
         return None
 
+    def _advance(self, age: int, rows: np.ndarray, signals: np.ndarray) -> tuple[int, Finding]:
+        kept = self.recent, self.ranges, self.muted
+        return _advance(self.scoring, self.windows, kept, age, rows, signals)
+
     def _next_pause(self) -> int:
-        for age in _CALIBRATIONS:
+        for age in _PAUSES:
             if self.age < age:
                 return age
         return (self.age // _MEASURE_EVERY + 1) * _MEASURE_EVERY
 
     def _pause(self) -> None:
-        if self.age <= _KEPT:
+        if self.age in _CALIBRATIONS:
             self._calibrate(self.age)
         else:
-            measure(self.scoring, self.recent, self.windows.shape, self.windows.memory[0])
+            self._measure(min(self.age, _KEPT))
+
+    def _measure(self, size: int) -> None:
+        memory = self.windows.memory[0]
+        known = memory.copy()
+        # A change too recent to have been found must not pass for dependence.
+        settled = self.recent[: max(size * 3 // 4, _CALIBRATIONS[0])]
+        measure(self.scoring, settled, self.windows.shape, memory)
+        if size < self.measured:
+            np.maximum(memory, known, out=memory)
+        self.measured = max(self.measured, size)
 
     def _calibrate(self, size: int) -> None:
         rows, scoring, windows = self.recent[:size], self.scoring, self.windows
@@ -130,28 +158,41 @@ class Watch(Stateful):
             medians = scoring.knots[:, scoring.knots.shape[1] // 2 - 1]
             choose_partners(scoring.pairs, rows[-_PARTNERS_AT:], medians)
             self.mute(self.muted)
-        # A change too recent to have been found must not pass for dependence.
-        settled = rows[: max(size * 3 // 4, _CALIBRATIONS[0])]
-        measure(scoring, settled, windows.shape, windows.memory[0])
+        self._measure(size)
         windows.totals[:] = windows.marks[:, 0] = 0
-        _advance(scoring, windows, self.recent, 0, rows, np.zeros(0, np.int8))
+        self._advance(0, rows, np.zeros(0, np.int8))
 
     def _blame(self, position: int, finding: Finding) -> Alarm:
-        windows, width = self.windows, self.width
-        signed = signed_evidence(windows, self.age // BLOCK, finding.level, finding.start)
-        # Measured from the threshold, so that a kind of channel with more members counts less.
-        excess = np.abs(signed) - windows.thresholds
-        moved = excess[: width * PER_COLUMN].reshape(width, PER_COLUMN).max(axis=1)
-        bar = -2 * math.log(max(self.false_alarm_every / BLOCK / 10, 1))
-        paired = excess[width * PER_COLUMN :]
-        for pair in np.flatnonzero(paired > bar / 2):
-            columns = self.scoring.pairs[:, pair]
-            if moved[columns].max() < min(paired[pair], bar / 2):
-                moved[columns] = paired[pair]
-        order = np.argsort(-moved, kind="stable")
-        blamed = order[: max(np.count_nonzero(moved > bar), 1)].tolist()
+        if not finding.start:
+            runs = self.ranges[RUN]
+            leapt = np.flatnonzero(np.abs(runs) >= LONG_RUN).tolist()
+            run = int(runs[leapt[0]])
+            return Alarm(position, abs(run) - 1, run > 0, tuple(leapt))
+        signed = signed_evidence(self.windows, self.age // BLOCK, finding.level, finding.start)
+        blamed = self._moved_columns(np.abs(signed))
         rising = bool(signed[blamed[0] * PER_COLUMN + LEVEL] >= 0)
         return Alarm(position, self.age - finding.start * BLOCK - 1, rising, tuple(blamed))
+
+    def _moved_columns(self, evidence: np.ndarray) -> list[int]:
+        """The culprit, and those whose evidence would be rare by luck in rows this wide."""
+        width, thresholds = self.width, self.windows.thresholds
+        evidence[np.isinf(thresholds)] = -np.inf
+        single = evidence[: width * PER_COLUMN].reshape(width, PER_COLUMN)
+        paired, pairs = evidence[single.size :], self.scoring.pairs
+        # Columns that change together mostly change alike, so that kind needs less proof.
+        culprit = int((evidence / np.minimum(thresholds, 1e9)).argmax())
+        proof = np.full(PER_COLUMN, 2 * math.log(width) + 11)
+        if culprit < single.size:
+            proof[culprit % PER_COLUMN] -= 8
+        moved = (single - proof).max(axis=1)
+        alone, surplus = moved.copy(), paired - (2 * math.log(len(paired) + 1) + 9)
+        for pair in np.flatnonzero(
+            (surplus > 0) | (np.arange(len(paired)) == culprit - single.size)
+        ):
+            if alone[pairs[:, pair]].max() < max(surplus[pair], 0):  # neither explains it alone
+                moved[pairs[:, pair]] = np.maximum(moved[pairs[:, pair]], max(surplus[pair], 1e-9))
+        order = np.argsort(-moved, kind="stable")
+        return order[: max(np.count_nonzero(moved > 0), 1)].tolist()
 
     def restore(self, state: State) -> None:
         muted = state.get("muted")
@@ -168,7 +209,7 @@ class Watch(Stateful):
 def _advance(
     scoring: Scoring,
     windows: Windows,
-    recent: np.ndarray,
+    kept: tuple[np.ndarray, np.ndarray, np.ndarray],
     age: int,
     rows: np.ndarray,
     signals: np.ndarray,
@@ -177,6 +218,7 @@ def _advance(
 
     Without `signals`, the rows are the ones just calibrated on, and are only added up.
     """
+    recent, ranges, muted = kept
     own, finding = int(len(signals) == 0), Finding(0.0, 0, 0)
     scratch = np.empty(len(windows.totals))
     for row in range(len(rows)):
@@ -184,10 +226,14 @@ def _advance(
         for column in range(rows.shape[1]):
             recent[slot, column] = rows[row, column]
         age += 1
-        if age % BLOCK or (age <= _CALIBRATIONS[0] and not own):
+        if age % BLOCK:
             continue
-        blocks = age // BLOCK
-        score_block(scoring, recent[slot + 1 - BLOCK : slot + 1], own, windows.totals)
+        blocks, block = age // BLOCK, recent[slot + 1 - BLOCK : slot + 1]
+        if not own and track_ranges(ranges, block, scoring.categorical, muted):
+            return row + 1, Finding(_LEAP, 0, 0)
+        if age <= _CALIBRATIONS[0] and not own:
+            continue
+        score_block(scoring, block, own, windows.totals)
         if not own:
             finding = strongest(windows, blocks, scratch)
             if finding.strength > 1:

@@ -143,7 +143,7 @@ def track_swings(windows: Windows, blocks: int) -> None:
             observed[channel] += (swing - observed[channel]) * weight
             expected[channel] += (shape[channel] * rate * (1 - rate) - expected[channel]) * weight
     seen_rows = terms[0] * BLOCK + 2 * BLOCK
-    if blocks % (1 if seen_rows < _TRUSTED / 4 else 4 if seen_rows < 4 * _TRUSTED else 16):
+    if blocks % (4 if seen_rows < 2 * _TRUSTED else 16):
         return
     for channel in range(len(totals)):
         most = max(math.sqrt(_TRUSTED / seen_rows), 1.0)

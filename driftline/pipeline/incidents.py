@@ -5,6 +5,7 @@ from typing import Literal
 from msgspec import Struct
 
 ShiftKind = Literal["level", "spread", "shape", "missing", "category", "correlation"]
+Measure = Literal["error rate", "mean absolute error"]
 
 
 class Shift(Struct):
@@ -23,7 +24,7 @@ class Harm(Struct):
     """The model's loss before and since the drift began."""
 
     basis: Literal["labels", "estimate"]  # an estimate cannot see a change in the labels alone
-    measure: Literal["error rate", "mean absolute error"]
+    measure: Measure
     before: float
     after: float
     hurts: bool  # the rise is more than chance would explain
@@ -38,7 +39,7 @@ class Drift(Struct, tag="drift"):
     features: list[str] = []  # the most changed first
     retrain: bool = True  # whether it calls for a new model
     summary: str = ""
-    size: float = 0.0  # of the largest shift
+    size: float = 0.0  # from 0 to 1: that of the largest shift, or else the rise in errors
     shifts: list[Shift] = []  # for the first few of `features`
     examples: list[int] = []  # numbers of recent rows that show it, the clearest first
     harm: Harm | None = None  # None without a model, or with too few rows to tell

@@ -1,13 +1,17 @@
-"""Feeds the detector, and turns its alarms into drifts."""
+"""Feeds the detector, and turns its alarms into explained drifts."""
 
 from typing import NamedTuple
 
 import numpy as np
 
-from driftline.core.rows import CLOCK, Layout
+from driftline.core.rows import CLOCK, Layout, Rows
 from driftline.core.state import Stateful
 from driftline.detectors import Detector
-from driftline.pipeline.events import Drift
+from driftline.detectors.auto import Auto
+from driftline.detectors.auto_errors import AutoErrors
+from driftline.pipeline.events import Drift, Notice
+from driftline.pipeline.incidents_desk import Desk, Excerpt, Sighting, moves
+from driftline.pipeline.incidents_harm import add_harm, assess
 from driftline.pipeline.options import Options
 from driftline.pipeline.scene import Scene, row_errors
 from driftline.pipeline.schema import Schema
@@ -18,101 +22,152 @@ _REFERENCE = 50  # regression errors whose mean says what a large error is
 
 
 class Findings(NamedTuple):
-    drifts: list[Drift]  # in order
+    events: list[Drift | Notice]  # in order
+    retrain_from: int | None  # where the first change that calls for a new model began
     row_signals: np.ndarray | None  # per new row, if rows are watched
     label_signals: np.ndarray | None  # per new label, if labels or errors are
 
+    @property
+    def drifts(self) -> list[Drift]:
+        return [event for event in self.events if isinstance(event, Drift)]
+
+
+class _Raised(NamedTuple):
+    sighting: Sighting
+    labels: int  # how many of the scene's had arrived
+    retrain: bool
+
+    def known(self, scene: Scene) -> tuple[Rows, Rows]:
+        """The rows and labels at hand at the alarm, whenever the loop happens to look."""
+        rows = self.sighting.row + 1 - int(scene.served.number[0])
+        return (
+            scene.served.take(slice(max(rows - HISTORY, 0), rows)),
+            scene.labelled.take(slice(max(self.labels - HISTORY, 0), self.labels)),
+        )
+
 
 class Monitor(Stateful):
-    saved = ("detector", "errors_from", "is_quiet", "reference")
+    saved = ("detector", "desk", "errors_from", "is_unused", "is_harmful", "reference")
 
     def __init__(
         self, detector: Detector, options: Options, schema: Schema, supervision: Supervision
     ) -> None:
-        self.detector, self._schema, self._supervision = detector, schema, supervision
+        self.detector, self._supervision = detector, supervision
         self._watch = "errors" if detector.watches == "errors" else options.watch
+        self._per_row: Detector | None = None
+        self._per_label: Detector | None = None
+        if isinstance(detector, Auto):
+            self._per_row, self._per_label = detector.features, detector.errors
+            self._watch = "errors"
+        elif detector.watches == "features" or self._watch not in ("errors", "labels"):
+            self._per_row = detector
+        elif detector.name != "inactive":
+            self._per_label = detector
+        self.desk = Desk()
         self.errors_from = 0  # earlier rows were served by a model that was replaced for cause
-        self.is_quiet = False  # one drift per checkpoint is enough
+        self.is_unused = False  # the last incident is in features that the model does not use
+        self.is_harmful = False  # labels have shown that the last incident hurts
         self.reference: list[float] = []
 
-    def _halves(self) -> tuple[Detector | None, Detector | None]:
-        """The detectors fed per row and per label."""
-        detector = self.detector
-        if detector.name == "inactive":
-            return None, None
-        if detector.name == "auto":
-            return detector.features, detector.errors  # type: ignore[attr-defined]
-        if detector.watches == "features" or self._watch not in ("errors", "labels"):
-            return detector, None
-        return None, detector
-
     def grow(self, layout: Layout) -> None:
-        self.detector.grow(layout)
-        if self.detector.name == "auto":
-            self.detector.features.grow(layout)  # type: ignore[attr-defined]
+        (self._per_row or self.detector).grow(layout)
 
     def checkpoint(self) -> None:
         """The loop has acted on the drifts so far."""
-        self.is_quiet = False
 
     def restart_errors(self, row: int) -> None:
         """From `row` on, a first model serves, or one that replaced another for cause."""
         self.errors_from, self.reference = row, []
-        per_label = self._halves()[1]
-        if per_label and self._watch == "errors":
-            per_label.reset()
+        if isinstance(self._per_label, AutoErrors):
+            self._per_label.restart()
+        elif self._per_label and self._watch == "errors":
+            self._per_label.reset()
 
     def observe(self, scene: Scene) -> Findings:
-        per_row, per_label = self._halves()
-        found: list[Drift] = []
+        raised: list[_Raised] = []
         row_signals = label_signals = None
-        if per_row and scene.new_rows and scene.layout.width:
-            row_signals = self._watch_rows(per_row, scene, found)
-        if per_label and scene.new_labels:
-            label_signals = self._watch_labels(per_label, scene, found)
-        found.sort(key=lambda drift: drift.row)
-        found = [] if self.is_quiet else found[:1]
-        self.is_quiet = self.is_quiet or bool(found)
-        return Findings(found, row_signals, label_signals)
+        if self._per_row and scene.new_rows and scene.layout.width:
+            row_signals = self._watch_rows(self._per_row, scene, raised)
+        if self._per_label and scene.new_labels:
+            label_signals = self._watch_labels(self._per_label, scene, raised)
+        events: list[Drift | Notice] = []
+        retrain_from = None
+        for alarm in sorted(raised, key=lambda alarm: alarm.sighting.row):
+            event, since = self._judge(alarm, scene)
+            events += [event] if event else []
+            retrain_from = since if retrain_from is None else retrain_from
+        return Findings(events, retrain_from, row_signals, label_signals)
 
-    def _watch_rows(self, detector: Detector, scene: Scene, found: list[Drift]) -> np.ndarray:
+    def _judge(self, alarm: _Raised, scene: Scene) -> tuple[Drift | Notice | None, int | None]:
+        """What to report, and the row from which to retrain."""
+        sighting, (served, labelled) = alarm.sighting, alarm.known(scene)
+        excerpt = Excerpt(served.x, int(served.number[0]), scene.layout)
+        is_news = alarm.retrain and self.is_unused
+        if not is_news and self.desk.continues(sighting, excerpt):
+            sequel = self._sequel(sighting, excerpt, labelled)
+            return sequel, sighting.since if alarm.retrain else None
+        drift, certain = self.desk.open(sighting, excerpt)
+        self.is_unused = bool(sighting.columns) and not scene.used[certain].any()
+        drift.retrain = not self.is_unused if sighting.columns else alarm.retrain
+        add_harm(drift, served, labelled, scene.layout.classes)
+        self.is_harmful = bool(drift.harm and drift.harm.hurts and drift.harm.basis == "labels")
+        if self.is_unused:
+            drift.summary += " The model does not use what moved, so it is not retrained."
+        return drift, drift.since if drift.retrain else None
+
+    def _sequel(self, sighting: Sighting, excerpt: Excerpt, labelled: Rows) -> Notice | None:
+        """What a further alarm adds to an incident: the features that moved, or the harm done."""
+        desk = self.desk
+        opening = f"The drift raised at row {desk.row:,}"
+        if sighting.columns and not desk.columns:
+            drift, desk.columns = desk.explain(sighting, excerpt)
+            return Notice(sighting.row, f"{opening} moved {moves(drift)}.")
+        if sighting.source != "errors" or self.is_harmful or not desk.columns:
+            return None
+        self.is_harmful = True
+        harm = assess(labelled, excerpt.layout.classes, sighting.since)
+        return harm and Notice(sighting.row, f"{opening} now shows in the errors. {harm.summary}")
+
+    def _watch_rows(self, detector: Detector, scene: Scene, raised: list[_Raised]) -> np.ndarray:
         rows, names = scene.served.take(slice(-scene.new_rows, None)), scene.layout.names
+        watched: tuple[int, ...] = ()
         if detector.watches == "features":
             signals = self._supervision.feed(detector, rows)
         elif self._watch == "mean":
             x = rows.x[:, np.array(scene.layout.kinds) != CLOCK]
             with np.errstate(invalid="ignore"):
                 signals = detector.update_many(np.nansum(x, axis=1) / (x == x).sum(axis=1))
+        elif self._watch in names:
+            watched = (names.index(self._watch),)
+            signals = detector.update_many(rows.x[:, watched[0]])
         else:
-            absent = np.full(rows.size, np.nan)
-            column = rows.x[:, names.index(self._watch)] if self._watch in names else absent
-            signals = detector.update_many(column)
+            signals = detector.update_many(np.full(rows.size, np.nan))
         for alarm in detector.alarms:
-            row, columns = int(rows.number[alarm.position]), list(alarm.columns)
-            retrain = not columns or bool(scene.used[columns].any())
-            blamed = [names[column] for column in columns]
-            found.append(
-                Drift(row, max(row - alarm.age, 0), "features", detector.name, blamed, retrain)
-            )
+            row, columns = int(rows.number[alarm.position]), watched or alarm.columns
+            since = max(row - alarm.age, 0)
+            sighting = Sighting(row, since, "features", self.detector.name, columns)
+            labels = int(np.searchsorted(scene.labelled.labelled_at, row, side="right"))
+            raised.append(_Raised(sighting, labels, not columns or bool(scene.used[columns[0]])))
         return signals
 
-    def _watch_labels(self, detector: Detector, scene: Scene, found: list[Drift]) -> np.ndarray:
+    def _watch_labels(self, detector: Detector, scene: Scene, raised: list[_Raised]) -> np.ndarray:
         labelled, first = scene.labelled, scene.labelled.size - scene.new_labels
         rows = labelled.take(slice(first, None))
         values = rows.y
         if self._watch == "errors":
             values = row_errors(rows, scene.layout.classes)
             values[rows.number < self.errors_from] = np.nan
-            if not scene.layout.classes and detector.name != "auto_errors":
+            if not scene.layout.classes and not isinstance(detector, AutoErrors):
                 values = self._large_errors(values)
-        signals = detector.update_many(values)
+        signals = detector.update_many(values, rows.time)
         for alarm in detector.alarms:
             if alarm.rising or self._watch != "errors":
                 at = first + alarm.position
                 since = int(labelled.number[max(at - min(alarm.age, HISTORY), 0)])
-                retrain = bool(labelled.number[at] >= scene.serving_since)
                 row = int(labelled.labelled_at[at]) - 1
-                found.append(Drift(row, since, self._watch, detector.name, [], retrain))
+                sighting = Sighting(row, since, self._watch, self.detector.name)
+                retrain = bool(labelled.number[at] >= scene.serving_since)
+                raised.append(_Raised(sighting, at + 1, retrain))
         return signals
 
     def _large_errors(self, errors: np.ndarray) -> np.ndarray:

@@ -1,0 +1,127 @@
+"""Turns alarms into incidents: one per change, however many alarms it raises."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from driftline.core.rows import Layout
+from driftline.core.state import Stateful, require
+from driftline.pipeline.incidents import Drift
+from driftline.pipeline.incidents_features import Moved, find_moved, is_ramp
+
+_BEFORE = 512  # rows compared with, at least; more if the change is older
+_LEAST_SIDE = 8
+_UNDATED = 64  # rows taken to show a change whose detector cannot say when it began
+_SLACK = 32  # rows by which the start of a change may be misjudged
+_NAMED = 3  # features in a summary
+
+
+class Sighting(NamedTuple):
+    """An alarm, in row numbers."""
+
+    row: int
+    since: int
+    source: str
+    detector: str
+    columns: tuple[int, ...] = ()
+
+    def began_by(self, row: int) -> bool:
+        """Whether the change was, for all we can tell, already under way at that row."""
+        age = self.row - self.since
+        return self.since <= row + (max(_SLACK, age // 4) if age else 2 * _UNDATED)
+
+
+class Excerpt(NamedTuple):
+    """Consecutive rows around an alarm."""
+
+    x: np.ndarray
+    first: int  # the number of the first
+    layout: Layout
+
+
+class Explained(NamedTuple):
+    drift: Drift
+    certain: list[int]  # the columns that have moved beyond doubt
+
+
+class Desk(Stateful):
+    """Remembers the last incident, to know its further alarms."""
+
+    saved = ("row", "since", "last_alarm", "columns")
+
+    def __init__(self) -> None:
+        self.row = -1  # at which it was raised; negative before the first
+        self.since = 0
+        self.last_alarm = -1  # later than `row` while a gradual change goes on
+        self.columns: list[int] = []
+
+    def continues(self, sighting: Sighting, excerpt: Excerpt) -> bool:
+        """Whether this alarm is about the last incident's change."""
+        if self.row < 0:
+            return False
+        if sighting.began_by(self.last_alarm):
+            return True
+        if not sighting.columns or sighting.columns[0] not in self.columns[:_NAMED]:
+            return False
+        start, stop = max(self.last_alarm - excerpt.first, 0), sighting.row + 1 - excerpt.first
+        column = sighting.columns[0]
+        if excerpt.layout.categorical[column] or not is_ramp(excerpt.x[start:stop, column]):
+            return False
+        self.last_alarm = sighting.row
+        return True
+
+    def open(self, sighting: Sighting, excerpt: Excerpt) -> Explained:
+        explained = self.explain(sighting, excerpt)
+        self.row = self.last_alarm = sighting.row
+        self.since = explained.drift.since
+        self.columns = list(dict.fromkeys(explained.certain))
+        return explained
+
+    def explain(self, sighting: Sighting, excerpt: Excerpt) -> Explained:
+        row, since, source, detector, blamed = sighting
+        x, first, layout = excerpt
+        drift = Drift(row, since, source, detector, [layout.names[column] for column in blamed])
+        guess = max(since if since < row else row - _UNDATED, first + min(_BEFORE, len(x) // 8))
+        floor = self.since if self.since < guess - _UNDATED else 0
+        start = max(guess - max(_BEFORE, row - guess), floor, first)
+        x, split, last = x[start - first :], guess - start, row - start
+        if not layout.width or split < _LEAST_SIDE or len(x) - split < 2:
+            drift.summary = _headline(drift)
+            return Explained(drift, list(blamed))
+        reach = (last - split) // 2 + 16
+        leeway = range(max(split - reach, _LEAST_SIDE), min(split + reach, last - 1))
+        is_movable = source == "features" and since >= guess
+        moved = find_moved(x, layout, split, list(blamed), leeway if is_movable else range(0))
+        _fill(drift, moved, layout)
+        if is_movable and moved.shifts and leeway:
+            drift.since = start + moved.split
+        drift.examples = [start + place for place in moved.examples(last)]
+        drift.summary = _headline(drift)
+        return Explained(drift, moved.certain)
+
+    def check(self) -> None:
+        require(all(type(column) is int for column in self.columns), "an incident has no columns")
+
+
+def moves(drift: Drift) -> str:
+    """What the features did, in a few words."""
+    shown = drift.shifts[:_NAMED]
+    if len(shown) > 1 and shown[0].kind == shown[1].kind == "correlation":
+        del shown[1]  # the same pair, seen from its other side
+    parts = [f"{shift.feature} ({shift.summary})" for shift in shown] or drift.features[:_NAMED]
+    more = len(drift.features) - _NAMED
+    return ", ".join(parts) + (f" and {more:,} more" if more > 0 else "")
+
+
+def _fill(drift: Drift, moved: Moved, layout: Layout) -> None:
+    drift.features = [layout.names[column] for column in moved.columns]
+    drift.shifts = moved.shifts
+    drift.size = max((shift.size for shift in moved.shifts), default=0.0)
+
+
+def _headline(drift: Drift) -> str:
+    what = {"features": "Features changed", "labels": "Labels changed", "errors": "Errors rose"}
+    opening = f"{what[drift.source]} from about row {drift.since:,}"
+    if not drift.features:
+        return f"{opening}." if drift.source == "features" else f"{opening}; no feature stands out."
+    return f"{opening}{':' if drift.source == 'features' else ', along with'} {moves(drift)}."

@@ -1,0 +1,149 @@
+"""Which features moved at an alarm, from which row on, and which rows show it best."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from driftline.core.rows import CLOCK, Layout
+from driftline.detectors.auto_channels import LEVEL, MISSING, SPREAD, TOP, UNSEEN, cell_scores
+from driftline.pipeline import incidents_shifts as shifts
+from driftline.pipeline.incidents import Shift, ShiftKind
+from driftline.pipeline.incidents_shifts import Binned
+
+_MOST_ROWS = 768  # from which every column's evidence is taken
+_MOST_SHIFTS = 5
+_EXAMPLES = 5
+_KINDS: dict[int, ShiftKind] = {LEVEL: "level", SPREAD: "spread", MISSING: "missing"}
+
+
+class Moved(NamedTuple):
+    columns: list[int]  # the most changed first
+    certain: list[int]  # those of them that leave no doubt
+    shifts: list[Shift]
+    split: int  # the first row after the change
+    leaning: np.ndarray  # per row, how much more it looks like the rows after than before
+
+    def examples(self, last: int) -> list[int]:
+        """The rows up to `last` that show the change best."""
+        leaning = self.leaning[self.split : last + 1][::-1]
+        order = np.argsort(-leaning, kind="stable")[:_EXAMPLES]
+        return (last - order[leaning[order] > 0]).tolist()
+
+
+def find_moved(
+    x: np.ndarray, layout: Layout, split: int, blamed: list[int], leeway: range
+) -> Moved:
+    """The detector's `blamed` columns come first. The split may move within `leeway`."""
+    stride = -(-len(x) // _MOST_ROWS)
+    evidence = _evidence(x[split % stride :: stride], layout.categorical, split // stride)
+    evidence[np.array(layout.kinds) == CLOCK] = 0
+    evidence[:, LEVEL] += 4  # the commonest kind of change needs the least proof
+    strength = evidence.max(axis=1)
+    clear = np.flatnonzero(strength > 2 * math.log(layout.width) + 14)
+    certain = clear[np.argsort(-strength[clear], kind="stable")].tolist()
+    columns = list(dict.fromkeys(blamed + certain))
+    partners = _correlated(x, split, blamed[:_MOST_SHIFTS], strength)
+    shown = columns[:_MOST_SHIFTS]
+    binned = [_binned(x, layout, split, column, partners.get(column)) for column in shown]
+    leaning = sum((bins.leaning(split) for bins in binned), np.zeros(len(x)))
+    if binned and leeway:
+        totals = np.cumsum(leaning[leeway.start - 1 : leeway.stop - 1])
+        split = leeway[int(totals.argmin())]
+    described = []
+    for column, bins in zip(shown, binned, strict=True):
+        name = layout.names[column]
+        if column in partners:
+            described.append(_correlation_shift(x, layout, split, (column, partners[column]), bins))
+        else:
+            kind = _kind(evidence[column], bool(layout.categorical[column]))
+            described.append(shifts.describe(name, kind, x[:, column], bins, split))
+    return Moved(columns, [*blamed[:1], *partners, *certain], described, split, leaning)
+
+
+def is_ramp(values: np.ndarray) -> bool:
+    """Whether a straight line fits these values better than any one step does."""
+    known = values[~np.isnan(values)]
+    if len(known) < 4:
+        return False
+    ranks = np.searchsorted(np.sort(known), known)
+    sums = np.cumsum(ranks - ranks.mean())[:-1]
+    before = np.arange(1, len(known))
+    step = np.max(sums**2 / (before * (1 - before / len(known))))
+    return bool(12 * sums.sum() ** 2 / len(known) ** 3 > 0.9 * step)
+
+
+def _evidence(x: np.ndarray, categorical: np.ndarray, split: int) -> np.ndarray:
+    """[columns, channels]: how far the rows from `split` on differ, as a chi-square."""
+    scores = cell_scores(x, categorical)[:, :, :UNSEEN].astype(
+        np.float32
+    )  # whole, so sums are exact
+    before, after = (
+        side.mean(axis=0, dtype=float) / TOP for side in (scores[:split], scores[split:])
+    )
+    share = split / len(x)
+    rate = share * before + (1 - share) * after
+    ratio = 2 * len(x) * (_entropy(rate) - share * _entropy(before) - (1 - share) * _entropy(after))
+    variance = np.einsum("ijk,ijk->jk", scores, scores) / (len(x) * TOP**2) - rate**2
+    shape = np.maximum(variance / (rate * (1 - rate) + 1e-12), 1 / 3)
+    level = scores[:split, :, LEVEL]
+    steps = np.square(np.diff(level, axis=0)).sum(axis=0, dtype=float) / (2 * split)
+    spread = np.square(level).mean(axis=0, dtype=float) - (TOP * before[:, LEVEL]) ** 2
+    memory = np.clip(2 * spread / (steps + 1e-9) - 1, 1, split)  # as for an autoregression
+    ratio[:, :MISSING] /= memory[:, None]
+    return ratio / shape
+
+
+def _entropy(rate: np.ndarray) -> np.ndarray:
+    return -rate * np.log(rate + 1e-300) - (1 - rate) * np.log(1 - rate + 1e-300)
+
+
+def _kind(evidence: np.ndarray, is_categorical: bool) -> ShiftKind:
+    if evidence[MISSING] >= evidence.max() / 2:
+        return "missing"
+    if is_categorical:
+        return "category"
+    # A change of level or spread also fills or empties the tails, so those come first.
+    channel = max((LEVEL, SPREAD), key=lambda place: evidence[place] * (2 if place == LEVEL else 1))
+    return _KINDS[channel] if evidence[channel] >= evidence.max() / 3 else "shape"
+
+
+def _binned(x: np.ndarray, layout: Layout, split: int, column: int, partner: int | None) -> Binned:
+    if partner is not None:
+        return shifts.bin_agreement(x[:, column], x[:, partner], layout.names[partner])
+    if layout.categorical[column]:
+        return shifts.bin_categories(
+            x[:, column], split, layout.values[column] if layout.values else ()
+        )
+    return shifts.bin_numbers(x[:, column], split)
+
+
+def _correlated(
+    x: np.ndarray, split: int, blamed: list[int], strength: np.ndarray
+) -> dict[int, int]:
+    """The blamed columns that changed less alone than in how they move with the first one."""
+    partners: dict[int, int] = {}
+    if len(blamed) < 2 or strength[blamed[0]] > 25:
+        return partners
+    first, weight = blamed[0], split * (1 - split / len(x))
+    for other in blamed[1:]:
+        before, after = np.arctanh(0.99 * np.array(_correlations(x, split, first, other)))
+        if weight * (after - before) ** 2 > max(strength[first], strength[other], 16):
+            partners[other] = first
+            partners.setdefault(first, other)
+    return partners
+
+
+def _correlations(x: np.ndarray, split: int, first: int, second: int) -> list[float]:
+    return [shifts.correlation(side[:, first], side[:, second]) for side in (x[:split], x[split:])]
+
+
+def _correlation_shift(
+    x: np.ndarray, layout: Layout, split: int, pair: tuple[int, int], binned: Binned
+) -> Shift:
+    name, other = (layout.names[column] for column in pair)
+    before, after = _correlations(x, split, *pair)
+    summary = f"correlation with {other} {before:.2f} → {after:.2f}"
+    if layout.categorical[list(pair)].any():
+        summary = f"goes differently with {other}"
+    return shifts.shift(name, "correlation", summary, binned, split)
