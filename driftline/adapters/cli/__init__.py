@@ -1,9 +1,10 @@
 """The `driftline` command. A command's module is imported only when it is chosen."""
 
+import io
 import sys
 from collections.abc import Sequence
 from importlib import import_module
-from typing import NoReturn
+from typing import Any, NoReturn
 
 import click
 
@@ -33,6 +34,14 @@ class LazyCommands(click.Group):
             raise unknown("command", cmd_name, COMMANDS)
         return getattr(import_module(f"{__name__}.{COMMANDS[cmd_name][0]}"), cmd_name)
 
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except BaseException as error:
+            if _is_interrupt(error):
+                raise click.Abort from None
+            raise
+
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         with formatter.section("Commands"):
             formatter.write_dl([(name, summary) for name, (_, summary) in COMMANDS.items()])
@@ -48,6 +57,8 @@ def cli() -> None:
 
 
 def main(arguments: Sequence[str] | None = None) -> NoReturn:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         sys.exit(cli.main(arguments, prog_name="driftline", standalone_mode=False) or 0)
     except click.exceptions.NoArgsIsHelpError as error:
@@ -64,13 +75,20 @@ def main(arguments: Sequence[str] | None = None) -> NoReturn:
         _fail(f"{error.filename}: {error.strerror}" if named else str(error), FAILED)
     except MemoryError:
         _fail("out of memory", FAILED)
-    except (click.Abort, KeyboardInterrupt):
+    except click.Abort:
         _fail("interrupted", INTERRUPTED)
 
 
 def printable(text: str) -> str:
     """Users' text with its line breaks and terminal controls spelt out."""
     return "".join(char if char.isprintable() else repr(char)[1:-1] for char in text)
+
+
+def _is_interrupt(error: BaseException | None) -> bool:
+    """Ctrl-C in compiled code surfaces as the cause of some other error."""
+    if error is None:
+        return False
+    return isinstance(error, KeyboardInterrupt) or _is_interrupt(error.__cause__)
 
 
 def _flags(context: click.Context | None) -> list[str]:

@@ -11,14 +11,14 @@ import click
 
 from driftline.adapters.settings import FIELDS, Settings, load_settings
 from driftline.adapters.settings.text import alternatives, flag, from_text, is_collection
-from driftline.core.settings import Configured, setting_types
+from driftline.core.settings import setting_types
 
 _REGISTRIES = {"model": "models", "detector": "detectors", "policy": "policies"}
 _METAVARS = {int: "N", float: "NUMBER", dict: "NAME=VALUE", list: "A,B", tuple: "A,B"}
 
 
 def with_settings(
-    *chosen: type[Configured] | str, without: Iterable[str] = ()
+    *chosen: type | str, without: Iterable[str] = ()
 ) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
     """Give a command the flags of these groups and single settings, and `--config`.
 
@@ -38,7 +38,7 @@ def with_settings(
             }
             return command(load_settings(names, flags, os.environ, config), **parameters)
 
-        decorated = click.option(
+        decorated: Callable[..., Any] = click.option(
             "--config",
             envvar="DRIFTLINE_CONFIG",
             metavar="FILE.toml",
@@ -60,7 +60,7 @@ class _SettingOption(click.Option):
         return record
 
 
-def _names(part: type[Configured] | str) -> list[str]:
+def _names(part: type | str) -> list[str]:
     return [part] if isinstance(part, str) else list(setting_types(part))
 
 
@@ -73,7 +73,8 @@ def _option(name: str) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
     text = field.metadata["help"]
     if kinds == [bool]:
         both = f"{flag(name)}/{flag('no_' + name)}"
-        return click.option(both, name, default=None, help=text + " [default: on]" * field.default)
+        text += " [default: on]" * (field.default is True)
+        return click.option(both, name, default=None, help=text)
     if get_origin(kinds[0]) is Literal:
         text += f" One of: {', '.join(map(str, get_args(kinds[0])))}."
     if field.default not in (None, dataclasses.MISSING, "", ()):

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import polars as pl
 
+from driftline.adapters.files.grid import UNNAMED
 from driftline.adapters.files.readings import TIME, Flags, Numbers, Reading, Times
 from driftline.adapters.files.survey import Evidence, Survey, Tally
 from driftline.core.errors import DataError
@@ -17,7 +18,7 @@ Convert = Callable[[pl.Series], pl.Series]
 FEW_VALUES = 20
 _ID_NAME = re.compile(r"(?i:(^|[\W_])(id|uuid|guid|key|index|idx|row)$|^unnamed)|[a-z]I[dD]$")
 _TIME_NAME = re.compile(r"(?i)(^|[\W_])(time|date|datetime|timestamp|epoch|ts|at)([\W_]m?s)?$")
-_NOUNS = {Numbers: "a number", Times: "a time", Flags: "true or false"}
+_NOUNS: dict[type, str] = {Numbers: "a number", Times: "a time", Flags: "true or false"}
 _SPREADSHEET_EPOCH = 25_569  # the serial number of 1970-01-01
 
 
@@ -27,7 +28,7 @@ def as_text(cells: pl.Series) -> pl.Series:
 
 class Column(NamedTuple):
     name: str
-    kind: str  # numeric, categorical, time, target, id or ignore
+    kind: str  # numeric, categorical, time, target, id, ignore or empty
     remark: str = ""
     convert: Convert = as_text
     tally: Tally | None = None
@@ -40,8 +41,6 @@ class Judge:
         winners = [_flawless(evidence, Numbers) for evidence in survey.columns.values()]
         # The decimal marks of the columns that can be read in one way only.
         self._marks = {str(getattr(w[0].reading, "mark", "")) for w in winners if len(w) == 1}
-        if self._source.format in ("parquet", "excel", "jsonl"):
-            self._marks.add(".")
 
     def column(self, evidence: Evidence, declared: str | None) -> Column:
         name = evidence.name
@@ -53,8 +52,9 @@ class Judge:
             return self.numbers(evidence)
         if declared == "time":
             return self._times(evidence)
-        if not evidence.filled or (evidence.dtype == pl.String and not evidence.tallies):
-            return Column(name, "ignore", "it has no values")
+        if evidence.is_empty:
+            self.notes += [f"Column {name!r} has no values."] * (not name.startswith(UNNAMED))
+            return Column(name, "empty")
         if reason := _why_an_id(evidence):
             return Column(name, "ignore", f"an id: {reason}")
         return self._inferred(evidence)
@@ -88,8 +88,9 @@ class Judge:
         if best is None or _is_padded_code(evidence) or self._is_typed_code(evidence):
             return self.categories(evidence)
         if isinstance(best.reading, Flags):
-            tally = self._only(evidence, Flags)
-            return Column(evidence.name, "numeric", str(tally.reading), tally.reading.parse)
+            if best.misfits:
+                return self.categories(evidence)
+            return Column(evidence.name, "numeric", str(best.reading), best.reading.parse)
         is_stamp = _TIME_NAME.search(evidence.name) and _clock(best)[0] != "seconds"
         if isinstance(best.reading, Times) or is_stamp:
             return self._times(evidence)
@@ -122,9 +123,12 @@ class Judge:
         if kind is Numbers:
             if self._marks == {","}:
                 return other
-            if self._marks == {"."} or "," not in cell.text:
+            hints_at_commas = (
+                "," in self._marks or "," in cell.text or self._source.separator == ";"
+            )
+            if self._marks == {"."} or not hints_at_commas:
                 return one
-            doubt = "has a decimal comma or a thousands comma; give --decimal comma or point"
+            doubt = "has a decimal mark or a thousands mark; give --decimal comma or point"
         else:
             doubt = "has the day or the month first; give --date-format '%d/%m/%Y' or the like"
         problem = f"cannot tell whether {cell.text!r} in column {evidence.name!r} {doubt}"

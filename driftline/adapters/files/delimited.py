@@ -21,7 +21,8 @@ _ATTRIBUTE = re.compile(r"""@attribute\s+(?:'(.*?)'|"(.*?)"|([^\s{]+))\s*(.*)"""
 def read_csv(source: Source) -> Iterator[pl.DataFrame]:
     lines = source.lines()
     head = list(islice(lines, HEAD_ROWS))
-    dialect = {"delimiter": _separator(source, head), "quotechar": '"'}
+    source.separator = _separator(source, head)
+    dialect = {"delimiter": source.separator, "quotechar": '"'}
     first = next(_blocks(source, source.lines(), dialect, HEAD_ROWS), Records.of([], []))
     header = find_header(source, first)
     size = piece_rows(len(header.names))

@@ -55,7 +55,7 @@ def read_excel(source: Source) -> Iterator[pl.DataFrame]:
 
 
 def read_jsonl(source: Source) -> Iterator[pl.DataFrame]:
-    objects, size = _objects(source), piece_rows(MAX_FEATURES)
+    objects, size = islice(_objects(source), source.settings.rows), piece_rows(MAX_FEATURES)
     while block := dict(islice(objects, size)):
         names: dict[str, Any] = {}
         for line, row in block.items():

@@ -14,6 +14,7 @@ from driftline.adapters.files.source import LINE, Source
 from driftline.core.limits import MAX_FEATURES
 
 HEAD_ROWS = 200  # searched for the separator and the header
+UNNAMED = "unnamed "
 _NUMBER = re.compile(r"[-+]?[\d.,]+([eE][-+]?\d+)?")
 
 
@@ -80,10 +81,11 @@ def _check_header(source: Source, header: Header) -> None:
 
 def below(source: Source, header: Header, blocks: Iterable[Records]) -> Iterator[pl.DataFrame]:
     for records in blocks:
-        yield _frame(source, header, records)
+        yield from _frame(source, header, records)
 
 
-def _frame(source: Source, header: Header, records: Records) -> pl.DataFrame:
+def _frame(source: Source, header: Header, records: Records) -> Iterator[pl.DataFrame]:
+    """Yields the rows above the first bad one before it complains, as those may be enough."""
     cells, ends = tidy(records.cells), np.cumsum(records.widths)
     starts = ends - records.widths
     filled = np.concatenate(([0], np.cumsum(cells.is_not_null().to_numpy())))
@@ -92,11 +94,12 @@ def _frame(source: Source, header: Header, records: Records) -> pl.DataFrame:
 
     width = max(index for index, name in enumerate(header.names) if name) + 1
     spills = filled[ends] > filled[np.minimum(starts + width, ends)]
-    for index in np.flatnonzero((ends - starts < width) | spills)[:1]:
-        problem = f"{ends[index] - starts[index]} cells, but the header names {width} columns"
-        raise source.error(problem, lines[index])
+    good = min(np.flatnonzero((ends - starts < width) | spills), default=len(lines))
 
-    columns = {LINE: pl.Series(lines)}
+    columns = {LINE: pl.Series(lines[:good])}
     for index, name in enumerate(header.names[:width]):
-        columns[name or f"unnamed {index + 1}"] = cells.gather(starts + index)
-    return pl.DataFrame(columns)
+        columns[name or f"{UNNAMED}{index + 1}"] = cells.gather(starts[:good] + index)
+    yield pl.DataFrame(columns)
+    if good < len(lines):
+        problem = f"the header names {width} columns, but this row has {ends[good] - starts[good]}"
+        raise source.error(problem, lines[good])

@@ -49,6 +49,7 @@ class Source:
 
     def __init__(self, name: str, path: Path, settings: Settings) -> None:
         self.name, self.path, self.settings = name, path, settings
+        self.separator = ""  # of a CSV, once it is being read
         with path.open("rb") as file:
             self._magic = file.read(8)
         self.format = self._format() if settings.format == "auto" else settings.format

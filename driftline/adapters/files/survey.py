@@ -84,6 +84,12 @@ class Evidence:
         self.first: Cell | None = None
         self.too_long: Cell | None = None
 
+    @property
+    def is_empty(self) -> bool:
+        """Whether every cell is blank, or one of the spellings of a missing value."""
+        is_declared = self.dtype in (pl.Categorical, pl.Enum)
+        return not is_declared and not any(tally.fits or tally.misfits for tally in self.tallies)
+
     def add(self, cells: pl.Series, lines: pl.Series) -> None:
         if cells.null_count() == len(cells) or cells.dtype == pl.Binary:
             return

@@ -95,7 +95,9 @@ class Table:
 
     def _typed(self, raw: pl.DataFrame) -> pl.DataFrame:
         absent = pl.repeat(None, raw.height, dtype=pl.String, eager=True)
-        used = (column for column in self.columns.values() if column.kind != "ignore")
+        used = (
+            column for column in self.columns.values() if column.kind not in ("ignore", "empty")
+        )
         return pl.DataFrame(
             {c.name: c.convert(raw.get_column(c.name, default=absent)) for c in used}
         )

@@ -11,7 +11,7 @@ from driftline.adapters.files.source import Source
 from driftline.adapters.files.survey import Evidence
 from driftline.core.errors import unknown
 from driftline.core.limits import MAX_CLASSES
-from driftline.pipeline.values import as_key
+from driftline.pipeline.values import as_key, plain
 
 MOST_GUESSED_CLASSES = 100  # more distinct whole numbers than this are counts
 _TWO_ANSWERS = {"yes", "no", "y", "n", "true", "false", "t", "f"}
@@ -20,9 +20,9 @@ _WHOLE = re.compile(r"0|-?[1-9]\d{0,17}")
 
 def settle_target(source: Source, judge: Judge, evidence: Evidence) -> tuple[Column, list[Any]]:
     """The target's column, and its classes: none for quantities."""
-    if not evidence.filled:
+    if evidence.is_empty:
         raise source.error(f"the target {evidence.name!r} has no values")
-    task = source.settings.task
+    task: str = source.settings.task
     if task == "auto":
         task = _guessed_task(judge, evidence)
     if task == "regress":
@@ -34,8 +34,6 @@ def settle_target(source: Source, judge: Judge, evidence: Evidence) -> tuple[Col
     if len(spellings) > MAX_CLASSES:
         problem = f"the target {evidence.name!r} has more than {MAX_CLASSES:,} classes"
         raise source.error(f"{problem}; if they are quantities, give --task regress")
-    if not spellings:
-        raise source.error(f"the target {evidence.name!r} has no values")
     positive = source.settings.positive
     if positive is not None and as_key(positive) not in map(as_key, spellings):
         raise unknown("positive class", positive, map(str, spellings))
@@ -59,7 +57,8 @@ def _guessed_task(judge: Judge, evidence: Evidence) -> str:
 def _classes(evidence: Evidence) -> dict[Any, Any]:
     """Each spelling that is a label, and the class that it stands for."""
     if evidence.sample.dtype != pl.String:
-        return {_plain(label): _plain(label) for label in evidence.labels if label == label}
+        known = (label for label in evidence.labels if plain(label) is not None)
+        return {label: label if isinstance(label, int | float) else str(label) for label in known}
     labels = list(evidence.labels)
     words = [label for label in labels if label.lower() not in MISSING]
     # Among regions NA is one more, but among numbers or yes and no it is a missing label.
@@ -80,10 +79,6 @@ def _identity(label: str) -> str:
 
 def _is_number(label: str) -> bool:
     return bool(re.fullmatch(r"-?\d+(\.\d+)?", label))
-
-
-def _plain(label: Any) -> Any:
-    return label if isinstance(label, int | float) else str(label)
 
 
 def _converter(evidence: Evidence, classes: dict[Any, Any]) -> Convert:

@@ -8,12 +8,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from driftline.adapters.settings.compare import CompareSettings
+from driftline.adapters.settings.detect import DetectSettings
 from driftline.adapters.settings.files import BacktestSettings, FileSettings
 from driftline.adapters.settings.kafka import KafkaSettings
 from driftline.adapters.settings.serve import ServeSettings
 from driftline.adapters.settings.text import flag, from_text, variable
 from driftline.core.errors import SettingError, unknown
-from driftline.core.settings import Configured, setting_types
+from driftline.core.settings import setting_types
 from driftline.pipeline.options import Options
 
 if TYPE_CHECKING:
@@ -21,17 +22,23 @@ if TYPE_CHECKING:
 
 
 class Settings(
-    KafkaSettings, ServeSettings, CompareSettings, BacktestSettings, FileSettings, Options
+    KafkaSettings,
+    ServeSettings,
+    CompareSettings,
+    DetectSettings,
+    BacktestSettings,
+    FileSettings,
+    Options,
 ):
     """The groups share one namespace: `label_delay`, `--label-delay`, `DRIFTLINE_LABEL_DELAY`."""
 
     given: frozenset[str] = dataclasses.field(default=frozenset(), init=False, repr=False)
 
-    def of(self, group: type[Configured]) -> dict[str, Any]:
+    def of(self, group: type) -> dict[str, Any]:
         """The values of one group."""
         return {name: getattr(self, name) for name in setting_types(group)}
 
-    def given_of(self, group: type[Configured]) -> dict[str, Any]:
+    def given_of(self, group: type) -> dict[str, Any]:
         """The values of one group that came from a flag, a variable or the file."""
         return {name: value for name, value in self.of(group).items() if name in self.given}
 
