@@ -23,6 +23,7 @@ from driftline.models.online.steps import Steps, step_weight
 WARNING, DRIFT = range(2)
 LABELS, LOSS = range(2)
 MEAN_REPEATS = 6.0  # how often a member sees each row, on average
+LINEAR_COLUMNS = 16  # a regression leaf's linear model is poor on just a few
 _REPEATS_CDF = np.cumsum(
     [math.exp(-MEAN_REPEATS) * MEAN_REPEATS**k / math.factorial(k) for k in range(32)]
 )
@@ -42,7 +43,7 @@ class AdaptiveForest(SplittingModel):
     saved = ("grove", "members")
 
     trees: Count = 10
-    max_features: Count | None = None  # the root of the number of columns, if not given
+    max_features: Count | None = None  # columns per leaf; see `watch_count`
     grace_period: Count = 50
     delta: Probability = 0.01
     warning_delta: Probability = 0.01
@@ -61,7 +62,9 @@ class AdaptiveForest(SplittingModel):
         return 2 * self.trees
 
     def watch_count(self) -> int:
-        return min(self.max_features or round(math.sqrt(self.layout.width)), self.layout.width)
+        least = 1 if self.layout.classes else LINEAR_COLUMNS
+        usual = max(round(math.sqrt(self.layout.width)) + 1, least)
+        return min(self.max_features or usual, self.layout.width)
 
     def advance(self, steps: Steps, start: int) -> int:
         deltas = (self.warning_delta, self.drift_delta)

@@ -13,8 +13,11 @@ from driftline.core.state import require, require_within
 COLUMN, CHILD, MISSING_RIGHT, RIGHT_BUCKETS = range(4)
 NO_COLUMN = -1
 
-# A leaf's tallies. TOTAL includes the weight inherited at the split. The last three serve numbers.
-TOTAL, NEXT_ATTEMPT, PLAIN_LOSS, MODEL_LOSS, TARGET_MEAN, TARGET_SQUARES, INTERCEPT = range(7)
+# A leaf's tallies. TOTAL includes the weight inherited at the split.
+TOTAL, NEXT_ATTEMPT, PLAIN_LOSS, MODEL_LOSS = range(4)
+# For regression. ECHO is the linear model's recent error, and the last two say how much persists.
+TARGET_MEAN, TARGET_SQUARES, INTERCEPT, ECHO, ECHO_PRODUCTS, ECHO_SQUARES = range(4, 10)
+TALLIES = 10
 
 # A leaf describes each column that it watches once per group of rows: all of them, then each class.
 # For regression the rows above and below the leaf's mean stand in for classes, weighted by their
@@ -31,7 +34,7 @@ class Grove(NamedTuple):
     sizes: np.ndarray  # [trees] leaves in use
     nodes: np.ndarray  # [trees, 2 * room, 4]
     thresholds: np.ndarray  # [trees, 2 * room] a larger number goes right
-    tallies: np.ndarray  # [trees, room, 7]
+    tallies: np.ndarray  # [trees, room, TALLIES]
     inherited: np.ndarray  # [trees, room, groups] weight estimated when the leaf was made
     seen: np.ndarray  # [trees, room, groups] weight since then
     watched: np.ndarray  # [trees, room, watch] columns
@@ -121,7 +124,7 @@ def _shapes(trees: int, room: int, layout: Layout, watch: int) -> dict[str, tupl
         "sizes": (trees,),
         "nodes": (trees, 2 * room, 4),
         "thresholds": (trees, 2 * room),
-        "tallies": (trees, room, 7),
+        "tallies": (trees, room, TALLIES),
         "inherited": (trees, room, groups),
         "seen": (trees, room, groups),
         "watched": (trees, room, watch),

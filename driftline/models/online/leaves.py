@@ -15,6 +15,9 @@ from driftline.models.online.grove import (
     BELOW,
     CATEGORICAL_CELLS,
     CHILD,
+    ECHO,
+    ECHO_PRODUCTS,
+    ECHO_SQUARES,
     HIGH,
     INTERCEPT,
     LOW,
@@ -37,7 +40,8 @@ PRIOR_WEIGHT = 0.5  # of the whole leaf in a class's estimates, so that no varia
 MAX_DISTANCE = 50.0  # in variances: one wild cell cannot outvote all the others
 NO_VARIANCE = 1e-200
 LOSS_DECAY = 0.95
-STEP = 0.4  # the share of a row's error that the linear model corrects
+STEP = 0.1  # the share of a row's error that the linear model corrects
+ECHO_STEP = 0.5
 MAX_DEVIATIONS = 3.0
 
 
@@ -99,7 +103,8 @@ def tree_answer(grove: Grove, plan: Plan, tree: int, row: np.ndarray) -> None:
     use_model = grove.seen[tree, leaf, ALL] > 0 and tally[MODEL_LOSS] <= tally[PLAIN_LOSS]
     answer = plan.answer
     if not plan.classes:
-        answer[0] = _linear(grove, plan, tree, node, row, 0.0) if use_model else tally[TARGET_MEAN]
+        modelled = _linear(grove, plan, tree, node, row, 0.0) + _echo(tally)
+        answer[0] = modelled if use_model else tally[TARGET_MEAN]
         return
     if use_model:
         naive_bayes(grove, plan, tree, node, row)
@@ -141,19 +146,21 @@ def learn_number(
 ) -> float:
     """Returns the number that the leaf would have answered."""
     tally = grove.tallies[tree, grove.nodes[tree, node, CHILD]]
-    plain, modelled = tally[TARGET_MEAN], _linear(grove, plan, tree, node, row, 0.0)
+    plain, linear = tally[TARGET_MEAN], _linear(grove, plan, tree, node, row, 0.0)
+    modelled = linear + _echo(tally)
     chosen = modelled if tally[MODEL_LOSS] <= tally[PLAIN_LOSS] else plain
     if weight <= 0:
         return chosen
     if tally[TOTAL] == 0:
-        plain = modelled = tally[TARGET_MEAN] = tally[INTERCEPT] = label
+        plain = linear = modelled = tally[TARGET_MEAN] = tally[INTERCEPT] = label
     residual = label - plain
     tally[PLAIN_LOSS] = LOSS_DECAY * tally[PLAIN_LOSS] + abs(residual)
     tally[MODEL_LOSS] = LOSS_DECAY * tally[MODEL_LOSS] + abs(label - modelled)
     tally[TOTAL] += weight
     tally[TARGET_MEAN] += residual * weight / tally[TOTAL]
     tally[TARGET_SQUARES] += weight * residual * residual
-    _linear(grove, plan, tree, node, row, STEP * (label - modelled))
+    _linear(grove, plan, tree, node, row, STEP * (label - linear))
+    _hear(tally, label - linear)
     observe(grove, plan, tree, node, row, np.int64(ALL), weight)
     if weight * abs(residual) > 0:
         side = ABOVE if residual > 0 else BELOW
@@ -193,6 +200,21 @@ def observe(
 def _class_weights(grove: Grove, plan: Plan, tree: int, leaf: int) -> None:
     for k in range(plan.classes):
         plan.answer[k] = grove.seen[tree, leaf, k + 1] + grove.inherited[tree, leaf, k + 1]
+
+
+@kernel(lean=True)
+def _echo(tally: np.ndarray) -> float:
+    """The part of the recent error that is expected again: none where rows are independent."""
+    if tally[ECHO_PRODUCTS] <= 0:
+        return 0.0
+    return tally[ECHO] * min(tally[ECHO_PRODUCTS] / (tally[ECHO_SQUARES] + NO_VARIANCE), 1.0)
+
+
+@kernel(lean=True)
+def _hear(tally: np.ndarray, error: float) -> None:
+    tally[ECHO_PRODUCTS] = LOSS_DECAY * tally[ECHO_PRODUCTS] + tally[ECHO] * error
+    tally[ECHO_SQUARES] = LOSS_DECAY * tally[ECHO_SQUARES] + tally[ECHO] ** 2
+    tally[ECHO] += ECHO_STEP * (error - tally[ECHO])
 
 
 @kernel(lean=True)

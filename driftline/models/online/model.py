@@ -8,6 +8,7 @@ from driftline.models.online.grove import Grove, Plan, leaf_bytes, replant
 from driftline.models.online.steps import OnlineModel, Steps
 
 MAX_BYTES = 128 << 20  # for one model's trees; wide rows and many classes get fewer leaves
+CLASS_TIE, NUMBER_TIE = 0.05, 0.2  # gains are compared by difference, and by ratio
 
 
 class GroveModel(OnlineModel):
@@ -61,14 +62,15 @@ class GroveModel(OnlineModel):
 
 class SplittingModel(GroveModel):
     grace_period: Count = 200
-    delta: Probability = 1e-7
-    tie: NonNegative = 0.05
+    delta: Probability = 1e-4
+    tie: NonNegative | None = None  # by the task, if not given
     max_nodes: Count = 4_095
 
     def planned(self, plan: Plan) -> Plan:
+        usual_tie = CLASS_TIE if plan.classes else NUMBER_TIE
         return plan._replace(
             max_leaves=(self.max_nodes + 1) // 2,
             grace=float(self.grace_period),
             surprise=-math.log(self.delta),
-            tie=float(self.tie),
+            tie=usual_tie if self.tie is None else self.tie,
         )

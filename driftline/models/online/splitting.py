@@ -21,6 +21,7 @@ from driftline.models.online.grove import (
     NEXT_ATTEMPT,
     NUMERIC_CELLS,
     RIGHT_BUCKETS,
+    SLOPES,
     TARGET_MEAN,
     TARGET_SQUARES,
     TOTAL,
@@ -111,7 +112,7 @@ def _divide(grove: Grove, plan: Plan, tree: int, node: int, column: int, split: 
     if not plan.classes:
         seen = grove.seen[tree, leaf]
         drift = (seen[ABOVE] - seen[BELOW]) / seen[ALL]
-    for side in range(2):
+    for side in (1, 0):  # the left child takes the parent's place, so it comes last
         weights, child = (right, size) if side else (left, leaf)
         new_leaf(grove, plan, tree, 2 * size - 1 + side, child)
         tally = grove.tallies[tree, child]
@@ -122,6 +123,10 @@ def _divide(grove: Grove, plan: Plan, tree: int, node: int, column: int, split: 
         else:
             shift = (weights[ABOVE] - weights[BELOW]) / weights[ALL] - drift
             tally[TARGET_MEAN] = tally[INTERCEPT] = mean + shift
+            if grove.watched.shape[2] == len(plan.categorical):  # so slopes keep their places
+                for cell in range(grove.cells.shape[3]):
+                    donor = leaf if side else size
+                    grove.cells[tree, child, SLOPES, cell] = grove.cells[tree, donor, SLOPES, cell]
     fields = grove.nodes[tree, node]
     fields[COLUMN], fields[CHILD] = column, 2 * size - 1
     fields[MISSING_RIGHT], fields[RIGHT_BUCKETS] = split.missing_right, split.right_buckets
