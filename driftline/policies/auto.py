@@ -1,7 +1,117 @@
-"""The default policy."""
+"""The default policy: chooses among equal, forgetting, since-drift and DDG-DA weights."""
 
+import numpy as np
+
+from driftline.core.rows import Rows
+from driftline.core.spans import Span
+from driftline.core.state import require_within
+from driftline.policies.base import Moment, Occasion
+from driftline.policies.ddgda.policy import DDGDA, Candidate
+from driftline.policies.ddgda.screen import Screen
+from driftline.policies.evidence import DOUBTED, Evidence
 from driftline.policies.pace import Pace
+from driftline.policies.periods import Periods
+
+BLOCK = 500  # rows that count as a period when none is given
+FIRST_REVIEW, REVIEW_GROWTH, LONGEST_WAIT = 10_000, 3, 200_000  # rows
+FORGETTING = 6.0  # the oldest row of the window counts exp(-6)
+LEAST_SINCE_DRIFT = 100  # rows
+NOBODY = -1
 
 
-class AutoPolicy(Pace):
+class AutoPolicy(DDGDA, Pace):
+    """Given a period and a model other than the default, every candidate is tried each period.
+
+    Otherwise fits must stay cheap, so `Pace` weighs the rows. Now and then the proxy reviews the
+    candidates, and one that promises much is tried with the model for as long as it keeps winning.
+    """
+
     name = "auto"
+    saved = (*Pace.saved, *DDGDA.saved, "challenger", "review_at", "known_drift")
+    candidates = (
+        *DDGDA.candidates,
+        Candidate("equal"),
+        Candidate("forgetting"),
+        Candidate("since_drift"),
+    )
+
+    period: int | str | None = Pace.period
+    window: int | str = Pace.window
+
+    def reset(self) -> None:
+        super().reset()
+        self.challenger = NOBODY
+        self.review_at = FIRST_REVIEW
+        self.known_drift = 0  # where the last drift began, as known when the last period did
+
+    def next_fit(self, last: Moment, needs_fit: bool) -> Moment:
+        due = super().next_fit(last, needs_fit)
+        if self.period is None and needs_fit and self.was_aimed:  # a forecast is for one block
+            return Moment((last.labels // BLOCK + 1) * BLOCK)
+        return due
+
+    def weigh(self, rows: Rows, occasion: Occasion) -> np.ndarray:
+        is_frugal = self._is_frugal(occasion)
+        if is_frugal:
+            self._review(rows, occasion)
+        if is_frugal and self.challenger == NOBODY and not self.was_aimed:
+            self._check_by, self.known_drift = None, occasion.drift_start
+            return self._incumbent(rows, occasion)
+        return super().weigh(rows, occasion)
+
+    def check(self) -> None:
+        super().check()
+        require_within(self.challenger, NOBODY, len(self.candidates), "the policy's challenger")
+
+    def _is_frugal(self, occasion: Occasion) -> bool:
+        return self.period is None or occasion.model == "auto"
+
+    def _review(self, rows: Rows, occasion: Occasion) -> None:
+        """Dismiss a challenger that has not won, or look for one if that is due."""
+        if self.challenger != NOBODY:
+            if not self.evidence.is_losing(self.challenger, bar=DOUBTED):
+                return
+            self.challenger, self.evidence = NOBODY, Evidence(len(self.candidates))
+        elif occasion.next_row >= self.review_at and occasion.reason == "schedule":
+            self.challenger = self._most_promising(rows, occasion)
+        else:
+            return
+        self.review_at = min(occasion.next_row * REVIEW_GROWTH, occasion.next_row + LONGEST_WAIT)
+
+    def _most_promising(self, rows: Rows, occasion: Occasion) -> int:
+        screen = Screen(rows, Periods.cut(rows, self.block, occasion), occasion)
+        plain = [one for one in self.candidates if not one.calm]
+
+        def weightings(past: Rows, then: Periods) -> list[np.ndarray]:
+            return [self._incumbent(past, occasion)] + [
+                screen.forecast(then) if aim == "forecast" else self._aim(aim, past, then, occasion)
+                for aim, _ in plain
+            ]
+
+        best = screen.best(weightings)
+        return self.candidates.index(plain[best - 1]) if best else NOBODY
+
+    def _block(self) -> Span:
+        return self.period_span or Span(BLOCK, timed=False)
+
+    def _incumbent(self, rows: Rows, occasion: Occasion) -> np.ndarray:
+        return Pace.weigh(self, rows, occasion) if self._is_frugal(occasion) else np.ones(rows.size)
+
+    def _aim(self, name: str, rows: Rows, periods: Periods, occasion: Occasion) -> np.ndarray:
+        if name == "forgetting":
+            return np.exp(-FORGETTING * (periods.last - periods.of_row) / periods.span)
+        if name == "since_drift":
+            is_since = rows.number >= occasion.drift_start
+            return is_since * 1.0 if is_since.sum() >= LEAST_SINCE_DRIFT else np.ones(rows.size)
+        return super()._aim(name, rows, periods, occasion)
+
+    def _try_candidates(self, rows: Rows, periods: Periods, occasion: Occasion) -> None:
+        # A drift found during the period under test was not known when it began.
+        super()._try_candidates(rows, periods, occasion._replace(drift_start=self.known_drift))
+        self.known_drift = occasion.drift_start
+
+    def _contenders(self, occasion: Occasion) -> list[int]:
+        if self._is_frugal(occasion):
+            return [] if self.challenger == NOBODY else [self.challenger]
+        no_change = [Candidate("equal")] + [Candidate("since_drift")] * (not occasion.drift_start)
+        return [i for i in super()._contenders(occasion) if self.candidates[i] not in no_change]

@@ -7,7 +7,7 @@ from driftline.core.state import Stateful, require
 KEPT = 32  # trials
 HALF_LIFE = 12
 BLOCKS = 8  # neighbouring errors are alike, so their noise is measured between blocks of rows
-DOUBTED, TRUSTED = 1.0, 2.0  # standard errors
+DOUBTED, TRUSTED = 1.75, 2.5  # standard errors
 TOLERATED = 0.003  # the share by which the guarded loss may rise
 FAIR_CHANCE = 3  # trials
 RETRY_EVERY = 4

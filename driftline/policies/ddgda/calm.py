@@ -12,7 +12,7 @@ def calm_factor(rows: Rows, periods: np.ndarray) -> np.ndarray:
     """One over how far off each row's served answer was, with mean 1 in every period.
 
     Shocks are the part of a period that will not come back. Under these weights a model that
-    minimises squared error comes close to minimising absolute error, as in reweighted least squares.
+    minimises squared error comes close to minimising absolute error.
     """
     miss = np.abs(rows.answer[:, 0] - rows.y)
     usual = group_means(miss, periods)

@@ -83,9 +83,7 @@ class Forecaster(Stateful):
     def misses(self, rows: Rows, periods: Periods, weights: np.ndarray) -> bool:
         """Whether, on the unfinished period so far, the proxy does better with equal weights."""
         memory, moments = self.memory, self.memory.moments(periods.last)
-        both = np.zeros((2, len(moments.count)))
-        for place, members in memory.members(periods, memory.first):
-            both[:, place] = weights[members[0]], 1
+        both = memory.by_period(periods, np.array([weights, np.ones(rows.size)]))
         current = np.flatnonzero(periods.of_row > periods.last)
         if not both.any() or len(current) < 2 * memory.terms.inputs:
             return False
@@ -111,7 +109,7 @@ class Forecaster(Stateful):
     ) -> tuple[np.ndarray, Loss]:
         """Correlations need rows, so only the periods still in the window can be tests."""
         memory = self.memory
-        members = {p: found for p, found in memory.members(periods, memory.first) if p in tests}
+        members = {p: found for p, found in memory.members(periods) if p in tests}
         tables = [list(memory.tables(rows, found)) for found in members.values()]
         return np.array(list(members), np.int64), ic_loss(moments.basis, tables)
 

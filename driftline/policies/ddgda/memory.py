@@ -35,7 +35,7 @@ class PeriodMemory(Stateful):
         if is_stale or (width, classes) != (layout.width, layout.classes):
             self._restart(rows, periods, layout, bent)
         self._slide(periods.last)
-        for place, members in self.members(periods, self.first):
+        for place, members in self.members(periods):
             if len(members) > self.count[place]:
                 self.grams[place] = sum(table.T @ table for table, _ in self.tables(rows, members))
                 self.count[place] = len(members)
@@ -45,12 +45,19 @@ class PeriodMemory(Stateful):
         end = max(last - self.first + 1, 0)
         return Moments.of(self.grams[:end], self.count[:end], self.terms.inputs)
 
-    def members(self, periods: Periods, first: int) -> Iterator[tuple[int, np.ndarray]]:
-        """Each finished period from `first` on that has rows: its place here, and the rows."""
+    def by_period(self, periods: Periods, weights: np.ndarray) -> np.ndarray:
+        """From [weightings, rows] to [weightings, periods here]: the mean of each period's rows."""
+        means = np.zeros((len(weights), len(self.count)))
+        for place, members in self.members(periods):
+            means[:, place] = weights[:, members].mean(axis=1)
+        return means
+
+    def members(self, periods: Periods) -> Iterator[tuple[int, np.ndarray]]:
+        """Each finished period that has rows: its place here, and the rows."""
         order = np.argsort(periods.of_row, kind="stable")
-        bounds = np.searchsorted(periods.of_row[order], np.arange(first, periods.last + 2))
-        for step in np.flatnonzero(np.diff(bounds)):
-            yield first - self.first + step, order[bounds[step] : bounds[step + 1]]
+        bounds = np.searchsorted(periods.of_row[order], np.arange(self.first, periods.last + 2))
+        for place in np.flatnonzero(np.diff(bounds)).tolist():
+            yield place, order[bounds[place] : bounds[place + 1]]
 
     def tables(self, rows: Rows, members: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """Rows as tables of terms and targets, each with the places where its timestamps start.
