@@ -118,7 +118,7 @@ class Judge:
             raise self._dirty(evidence, kind)
         one, other = flawless[0], flawless[-1]
         cell = evidence.disagreement.get((one.reading, other.reading))
-        if cell is None:
+        if cell is None or (kind is Times and self._source.settings.date_format):
             return one
         if kind is Numbers:
             if self._marks == {","}:

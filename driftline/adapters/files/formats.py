@@ -88,7 +88,7 @@ def _objects(source: Source) -> Iterator[tuple[int, dict[str, Any]]]:
 def _leaves(value: Any, name: str, depth: int) -> Iterator[tuple[str, Any]]:
     if not isinstance(value, dict | list):
         yield name, value
-    elif depth > MAX_NESTING:
+    elif depth >= MAX_NESTING:
         raise ValueError(f"nested more than {MAX_NESTING} deep")
     else:
         for key, part in value.items() if isinstance(value, dict) else enumerate(value):

@@ -117,7 +117,7 @@ def number_readings(cells: pl.Series, decimal: str) -> Iterator[Numbers]:
 
 def time_readings(cells: pl.Series, date_format: str | None) -> Iterator[Times]:
     if date_format:
-        yield _users_times(date_format)
+        yield _users_times(date_format.replace(".%f", "%.f"))  # Python's spelling of fractions
     if cells.str.contains(_DATE_LIKE).any():
         for spelling, dates in _DATES.items():
             if not (date_format and spelling in ("day first", "month first")):

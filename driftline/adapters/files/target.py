@@ -11,6 +11,7 @@ from driftline.adapters.files.source import Source
 from driftline.adapters.files.survey import Evidence
 from driftline.core.errors import unknown
 from driftline.core.limits import MAX_CLASSES
+from driftline.pipeline.targets import sort_order
 from driftline.pipeline.values import as_key, plain
 
 MOST_GUESSED_CLASSES = 100  # more distinct whole numbers than this are counts
@@ -30,7 +31,7 @@ def settle_target(source: Source, judge: Judge, evidence: Evidence) -> tuple[Col
 
     judge.categories(evidence)
     classes = _classes(evidence)
-    spellings = list(dict.fromkeys(classes.values()))
+    spellings = sorted(dict.fromkeys(classes.values()), key=sort_order)
     if len(spellings) > MAX_CLASSES:
         problem = f"the target {evidence.name!r} has more than {MAX_CLASSES:,} classes"
         raise source.error(f"{problem}; if they are quantities, give --task regress")

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal, Union, get_args, get_origin
 
 import msgspec
 
-from driftline.core.errors import SettingError
+from driftline.core.errors import SettingError, unknown
 
 
 def flag(name: str) -> str:
@@ -47,6 +47,8 @@ def _scalar(name: str, text: str, hint: Any) -> Any:
     kinds = alternatives(hint)
     if kinds == [int, str] and text.isdecimal():
         return int(text)
+    if get_origin(kinds[0]) is Literal and text not in get_args(kinds[0]):
+        raise unknown(name, text, get_args(kinds[0]))
     if str in kinds or kinds == [Any] or get_origin(kinds[0]) is Literal:
         return text
     try:
