@@ -9,6 +9,8 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import numpy as np
+
 from benchmarks.serving.processes import Running, running, serve_command
 from benchmarks.serving.traffic import TRAINING_ROWS, Load, events, send, write_bodies
 
@@ -31,20 +33,23 @@ def rates(server: Running, bodies: Path, connections: int, seconds: int) -> tupl
 
 
 def compare(ours: Running, peer: Running, folder: Path, seconds: int, rounds: int) -> None:
-    print("| Rows a request | Connections | driftline | FastAPI | Ratio | Ratio per CPU-second |")
-    print("|--:|--:|--:|--:|--:|--:|")
+    """Each figure is requests a second, and in brackets per CPU-second."""
+    print("| Rows a request | Connections | driftline | FastAPI | Ratio | Bare FastAPI | Ratio |")
+    print("|--:|--:|--:|--:|--:|--:|--:|")
+    servers = ours, peer, peer._replace(url=f"{peer.url}/bare")
     for batch, connections in itertools.product((1, 100), CONNECTIONS):
         bodies = write_bodies(folder / "bodies", batch, labelled=False)
         figures = [
-            (*rates(ours, bodies, connections, seconds), *rates(peer, bodies, connections, seconds))
-            for _ in range(rounds)
+            [rates(each, bodies, connections, seconds) for each in servers] for _ in range(rounds)
         ]
-        wall, cpu, peer_wall, peer_cpu = map(statistics.median, zip(*figures, strict=True))
-        print(
-            f"| {batch} | {connections} | {wall:,.0f} | {peer_wall:,.0f} "
-            f"| {wall / peer_wall:.1f}x | {cpu / peer_cpu:.1f}x |",
-            flush=True,
-        )
+        (wall, cpu), *others = np.median(figures, axis=0)
+        cells = [f"{wall:,.0f} ({cpu:,.0f})"]
+        for peer_wall, peer_cpu in others:
+            cells += [
+                f"{peer_wall:,.0f} ({peer_cpu:,.0f})",
+                f"{wall / peer_wall:.1f}x ({cpu / peer_cpu:.1f}x)",
+            ]
+        print(f"| {batch} | {connections} | {' | '.join(cells)} |", flush=True)
 
 
 def latency(

@@ -1,6 +1,7 @@
 """The usual application: FastAPI, with LightGBM's `predict_proba`. It learns and keeps nothing.
 
 It gets every easy advantage: uvloop, httptools, no access log, no thread pool and no data frame.
+/predict has typed bodies, as FastAPI teaches. /bare/predict skips its checks and encoder.
 """
 
 import sys
@@ -8,7 +9,8 @@ from typing import Any
 
 import numpy as np
 import uvicorn
-from fastapi import FastAPI
+from fastapi import FastAPI, Request
+from fastapi.responses import JSONResponse
 from lightgbm import LGBMClassifier
 from pydantic import BaseModel
 
@@ -33,19 +35,26 @@ def application() -> FastAPI:
     )
     app = FastAPI()
 
-    @app.post("/predict")
-    async def predict(body: dict[str, Any] | list[dict[str, Any]]) -> Answer | list[Answer]:
+    def answers(body: Any) -> Any:
         rows = body if isinstance(body, list) else [body]
-        answers = [
-            Answer(
-                id=row["id"],
-                prediction=int(yes > no),
-                probabilities={"0": no, "1": yes},
-                model_version=1,
-            )
+        listed = [
+            {
+                "id": row["id"],
+                "prediction": int(yes > no),
+                "probabilities": {"0": no, "1": yes},
+                "model_version": 1,
+            }
             for row, (no, yes) in zip(rows, model.predict_proba(matrix(rows)).tolist(), strict=True)
         ]
-        return answers if isinstance(body, list) else answers[0]
+        return listed if rows is body else listed[0]
+
+    @app.post("/predict")
+    async def typed(body: list[dict[str, Any]] | dict[str, Any]) -> list[Answer] | Answer:
+        return answers(body)
+
+    @app.post("/bare/predict")
+    async def bare(request: Request) -> JSONResponse:
+        return JSONResponse(answers(await request.json()))
 
     @app.get("/readyz")
     async def ready() -> bool:

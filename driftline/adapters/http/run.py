@@ -11,11 +11,13 @@ from pathlib import Path
 import uvicorn
 
 from driftline.adapters.http.app import Api
-from driftline.adapters.http.rehearsal import calm_garbage_collector, rehearse
 from driftline.adapters.http.server import Listener
 from driftline.adapters.http.service import Service
 from driftline.adapters.http.store import FolderStore
+from driftline.adapters.live.fit_process import FitProcess
+from driftline.adapters.live.fits import Fitter, fit_here
 from driftline.adapters.live.metrics import Metrics
+from driftline.adapters.live.rehearsal import rehearse, shorten_pauses
 from driftline.adapters.live.start import check_settings, new_loop
 from driftline.adapters.settings import Settings
 from driftline.pipeline.options import Options
@@ -27,13 +29,17 @@ _TENDS_A_SECOND = 100
 
 
 @contextlib.contextmanager
-def open_service(settings: Settings, metrics: Metrics, url: str = "") -> Iterator[Service]:
+def open_service(
+    settings: Settings, metrics: Metrics, fitter: Fitter = fit_here, url: str = ""
+) -> Iterator[Service]:
     """`url` is left in the folder, for `driftline models --state` to find."""
     options, given = settings.of(Options), settings.given_of(Options)
     with contextlib.closing(FolderStore(Path(settings.require("state")), settings.fsync)) as store:
         with contextlib.suppress(OSError):  # a full disk must not keep the status pages down
             (store.folder / ADDRESS_FILE).write_text(url)
-        service = Service(store, lambda: new_loop(options, given, settings.warm_start), metrics)
+        service = Service(
+            store, lambda: new_loop(options, given, settings.warm_start), metrics, fitter
+        )
         check_settings(service.loop, given)
         yield service
         service.close()
@@ -41,9 +47,12 @@ def open_service(settings: Settings, metrics: Metrics, url: str = "") -> Iterato
 
 def run_server(settings: Settings, listener: Listener) -> None:
     metrics = Metrics()
-    with open_service(settings, metrics, listener.url) as service:
-        service.fits.start()
-        rehearse(service.loop.options)
+    with (
+        contextlib.closing(FitProcess()) as fits,
+        open_service(settings, metrics, fits, listener.url) as service,
+    ):
+        fits.start()
+        rehearse(service.loop.options, fits=False)
         ticks = itertools.count()
 
         def tend() -> None:
@@ -60,7 +69,7 @@ def run_api(listener: Listener, api: Api, tend: Callable[[], None]) -> None:
     # uvicorn raises a signal again once it has stopped, which would skip the last snapshot.
     for stop in (signal.SIGINT, signal.SIGTERM):
         signal.signal(stop, server.handle_exit)
-    calm_garbage_collector()
+    shorten_pauses()
     log.info("listening on %s", listener.url, extra={"fields": {"url": listener.url}})
     with asyncio.Runner(loop_factory=server.config.get_loop_factory()) as runner:
         runner.run(_serve(server, listener, tend))

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 from driftline.adapters.http.replies import Refusal
 from driftline.adapters.http.store import FolderStore
 from driftline.adapters.live.answers import Answer, answers
-from driftline.adapters.live.fit_process import FitProcess
+from driftline.adapters.live.fits import Fitter
 from driftline.adapters.live.journal import Command
 from driftline.adapters.live.learner import Learner
 from driftline.adapters.live.messages import Batch
@@ -25,11 +25,12 @@ _STORE_ERRORS = (OSError, sqlite3.Error)
 class Service:
     """All calls that change the loop come from one thread. Others read it under `lock`."""
 
-    def __init__(self, store: FolderStore, start: Callable[[], Stealthy], metrics: Metrics) -> None:
+    def __init__(
+        self, store: FolderStore, start: Callable[[], Stealthy], metrics: Metrics, fitter: Fitter
+    ) -> None:
         self.lock = threading.Lock()
         self._store = store
-        self.fits = FitProcess()
-        self._restore = lambda: Learner(store, start, metrics, self.fits)
+        self._restore = lambda: Learner(store, start, metrics, fitter)
         self._learner = self._restore()
         self._learner.anchor()
         self._disk_problem: str | None = None
@@ -83,7 +84,6 @@ class Service:
             with contextlib.suppress(*_STORE_ERRORS):
                 self._learner.snapshot()
         self._learner.close()
-        self.fits.close()
 
     @contextlib.contextmanager
     def _changing(self) -> Iterator[None]:
