@@ -7,6 +7,7 @@ import numpy as np
 from driftline.core.rows import CLOCK, Layout
 from driftline.core.state import require
 from driftline.detectors.auto_base import Calibrated
+from driftline.detectors.auto_hindsight import change_strengths
 from driftline.detectors.auto_watch import Watch
 from driftline.detectors.base import STABLE, Alarm
 from driftline.detectors.history import table
@@ -54,6 +55,16 @@ class AutoFeatures(Calibrated):
 
     def leave_cyclic(self) -> None:
         self.watch.mute(self.cycles.periods > 0)
+
+    def row_scores(self, rows: Any) -> np.ndarray:
+        """For a table by itself: minus the strength of a change at each row, 0 at most rows.
+
+        Below -1 it would raise an alarm. A chunk's score is the least of its rows'.
+        """
+        scorer = self.fresh()
+        scorer.grow(self.layout)
+        values = table(scorer.read(rows), scorer)
+        return -change_strengths(scorer.watch, values)
 
     def readings(self) -> dict[str, float]:
         return {"strength": self.watch.strength}

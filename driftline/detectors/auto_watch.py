@@ -168,7 +168,7 @@ class Watch(Stateful):
             leapt = np.flatnonzero(np.abs(runs) >= LONG_RUN).tolist()
             run = int(runs[leapt[0]])
             return Alarm(position, abs(run) - 1, run > 0, tuple(leapt))
-        signed = signed_evidence(self.windows, self.age // BLOCK, finding.level, finding.start)
+        signed = signed_evidence(self.windows, self.age // BLOCK, finding)
         blamed = self._moved_columns(np.abs(signed))
         rising = bool(signed[blamed[0] * PER_COLUMN + LEVEL] >= 0)
         return Alarm(position, self.age - finding.start * BLOCK - 1, rising, tuple(blamed))
@@ -183,7 +183,7 @@ class Watch(Stateful):
         culprit = int((evidence / np.minimum(thresholds, 1e9)).argmax())
         proof = np.full(PER_COLUMN, 2 * math.log(width) + 11)
         if culprit < single.size:
-            proof[culprit % PER_COLUMN] -= 8
+            proof[culprit % PER_COLUMN] -= 9
         moved = (single - proof).max(axis=1)
         alone, surplus = moved.copy(), paired - (2 * math.log(len(paired) + 1) + 9)
         for pair in np.flatnonzero(

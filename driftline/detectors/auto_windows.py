@@ -94,18 +94,22 @@ def strongest(windows: Windows, blocks: int, bars: np.ndarray) -> Finding:
     return best
 
 
+def signed_evidence(windows: Windows, blocks: int, finding: Finding) -> np.ndarray:
+    """Each channel's evidence for the change found; negative where it fell."""
+    _, level, start = finding
+    earlier, totals = windows.marks[level, start >> level & _MARKS - 1], windows.totals
+    evidence = coin_evidences(earlier, start * BLOCK, totals, blocks * BLOCK)
+    evidence /= windows.shape * windows.memory.max(axis=0)
+    return np.copysign(evidence, totals * start - earlier * blocks)
+
+
 @kernel
-def signed_evidence(windows: Windows, blocks: int, level: int, start: int) -> np.ndarray:
-    """Each channel's evidence for a change after `start` blocks; negative where it fell."""
-    totals, marks, _, shape, memory, _, _ = windows
-    earlier = marks[level, start >> level & _MARKS - 1]
-    evidence = np.empty(len(totals))
-    for channel in range(len(totals)):
-        ratio = coin_evidence(earlier[channel], start * BLOCK, totals[channel], blocks * BLOCK)
-        ratio /= shape[channel] * max(memory[0, channel], memory[1, channel])
-        evidence[channel] = math.copysign(
-            ratio, totals[channel] * start - earlier[channel] * blocks
-        )
+def coin_evidences(
+    early_heads: np.ndarray, early: int, heads: np.ndarray, flips: int
+) -> np.ndarray:
+    evidence = np.empty(len(heads))
+    for coin in range(len(heads)):
+        evidence[coin] = coin_evidence(early_heads[coin], early, heads[coin], flips)
     return evidence
 
 

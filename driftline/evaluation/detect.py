@@ -16,9 +16,9 @@ from driftline.pipeline.incidents_desk import Desk, Excerpt, Sighting
 from driftline.pipeline.inputs import as_table
 from driftline.pipeline.options import Options
 from driftline.pipeline.schema import Schema
-from driftline.pipeline.stores import HISTORY
 from driftline.pipeline.timeline import Timeline
 
+_HISTORY = 9_000  # rows before an alarm, which is more than any detector looks back
 _HINDSIGHT = 128  # rows after an alarm that help to explain it
 
 
@@ -127,7 +127,7 @@ class _Explainer:
             self._waiting.append(
                 Sighting(row, max(row - age, 0), "features", self._detector, columns)
             )
-        older = _widened(self._kept.x[-HISTORY - _HINDSIGHT :], layout.width)
+        older = _widened(self._kept.x[-_HISTORY - _HINDSIGHT :], layout.width)
         self._kept = Excerpt(np.concatenate([older, x]), end - len(older), layout)
         self._explain(self._end - _HINDSIGHT)
 
@@ -144,7 +144,7 @@ class _Explainer:
             for later in waiting[place + 1 : place + 2]:
                 if later.row < stop and not later.began_by(sighting.row):
                     stop = later.since
-            start = max(sighting.row + 1 - HISTORY, first)
+            start = max(sighting.row + 1 - _HISTORY, first)
             excerpt = Excerpt(x[start - first : stop - first], start, layout)
             if not self._desk.continues(sighting, excerpt):
                 self._drifts.append(self._desk.open(sighting, excerpt).drift)

@@ -7,9 +7,9 @@ import numpy as np
 from driftline.core.rows import Layout
 from driftline.core.state import Stateful, require
 from driftline.pipeline.incidents import Drift
-from driftline.pipeline.incidents_features import Moved, find_moved, is_ramp
+from driftline.pipeline.incidents_features import find_moved, is_ramp
 
-_BEFORE = 512  # rows compared with, at least; more if the change is older
+_BEFORE = 640  # rows compared with, at least; more if the change is older
 _LEAST_SIDE = 8
 _UNDATED = 64  # rows taken to show a change whose detector cannot say when it began
 _SLACK = 32  # rows by which the start of a change may be misjudged
@@ -91,13 +91,18 @@ class Desk(Stateful):
         reach = (last - split) // 2 + 16
         leeway = range(max(split - reach, _LEAST_SIDE), min(split + reach, last - 1))
         is_movable = source == "features" and since >= guess
-        moved = find_moved(x, layout, split, list(blamed), leeway if is_movable else range(0))
-        _fill(drift, moved, layout)
+        # If the change is older than these rows, they may show nothing of the columns blamed.
+        shown = list(blamed) if since >= first else []
+        moved = find_moved(x, layout, split, shown, leeway if is_movable else range(0))
+        columns = moved.columns if shown else dict.fromkeys([*blamed, *moved.columns])
+        drift.features = [layout.names[column] for column in columns]
+        drift.shifts = moved.shifts
+        drift.size = max((shift.size for shift in moved.shifts), default=0.0)
         if is_movable and moved.shifts and leeway:
             drift.since = start + moved.split
         drift.examples = [start + place for place in moved.examples(last)]
         drift.summary = _headline(drift)
-        return Explained(drift, moved.certain)
+        return Explained(drift, [*blamed[:1], *moved.certain])
 
     def check(self) -> None:
         require(all(type(column) is int for column in self.columns), "an incident has no columns")
@@ -105,18 +110,13 @@ class Desk(Stateful):
 
 def moves(drift: Drift) -> str:
     """What the features did, in a few words."""
-    shown = drift.shifts[:_NAMED]
-    if len(shown) > 1 and shown[0].kind == shown[1].kind == "correlation":
-        del shown[1]  # the same pair, seen from its other side
-    parts = [f"{shift.feature} ({shift.summary})" for shift in shown] or drift.features[:_NAMED]
+    told = {shift.feature: shift for shift in drift.shifts}
+    names = drift.features[:_NAMED]
+    if [shift.kind for shift in drift.shifts[:2]] == ["correlation"] * 2:
+        names.remove(drift.shifts[1].feature)  # the same pair, seen from its other side
+    parts = [f"{name} ({told[name].summary})" if name in told else name for name in names]
     more = len(drift.features) - _NAMED
     return ", ".join(parts) + (f" and {more:,} more" if more > 0 else "")
-
-
-def _fill(drift: Drift, moved: Moved, layout: Layout) -> None:
-    drift.features = [layout.names[column] for column in moved.columns]
-    drift.shifts = moved.shifts
-    drift.size = max((shift.size for shift in moved.shifts), default=0.0)
 
 
 def _headline(drift: Drift) -> str:

@@ -7,11 +7,12 @@ import numpy as np
 
 from driftline.core.rows import CLOCK, Layout
 from driftline.detectors.auto_channels import LEVEL, MISSING, SPREAD, TOP, UNSEEN, cell_scores
+from driftline.detectors.auto_windows import coin_evidences
 from driftline.pipeline import incidents_shifts as shifts
 from driftline.pipeline.incidents import Shift, ShiftKind
 from driftline.pipeline.incidents_shifts import Binned
 
-_MOST_ROWS = 768  # from which every column's evidence is taken
+_MOST_ROWS = 1_024  # from which every column's evidence is taken
 _MOST_SHIFTS = 5
 _EXAMPLES = 5
 _KINDS: dict[int, ShiftKind] = {LEVEL: "level", SPREAD: "spread", MISSING: "missing"}
@@ -34,16 +35,17 @@ class Moved(NamedTuple):
 def find_moved(
     x: np.ndarray, layout: Layout, split: int, blamed: list[int], leeway: range
 ) -> Moved:
-    """The detector's `blamed` columns come first. The split may move within `leeway`."""
+    """The first of the detector's `blamed` columns stays first. The split may move within `leeway`."""
     stride = -(-len(x) // _MOST_ROWS)
     evidence = _evidence(x[split % stride :: stride], layout.categorical, split // stride)
     evidence[np.array(layout.kinds) == CLOCK] = 0
     evidence[:, LEVEL] += 4  # the commonest kind of change needs the least proof
     strength = evidence.max(axis=1)
-    clear = np.flatnonzero(strength > 2 * math.log(layout.width) + 14)
+    clear = np.flatnonzero(strength > 2 * math.log(layout.width) + 12)
     certain = clear[np.argsort(-strength[clear], kind="stable")].tolist()
-    columns = list(dict.fromkeys(blamed + certain))
     partners = _correlated(x, split, blamed[:_MOST_SHIFTS], strength)
+    others = sorted({*blamed, *certain}, key=lambda column: (-strength[column], column))
+    columns = list(dict.fromkeys([*blamed[:1], *partners, *others]))
     shown = columns[:_MOST_SHIFTS]
     binned = [_binned(x, layout, split, column, partners.get(column)) for column in shown]
     leaning = sum((bins.leaning(split) for bins in binned), np.zeros(len(x)))
@@ -58,7 +60,7 @@ def find_moved(
         else:
             kind = _kind(evidence[column], bool(layout.categorical[column]))
             described.append(shifts.describe(name, kind, x[:, column], bins, split))
-    return Moved(columns, [*blamed[:1], *partners, *certain], described, split, leaning)
+    return Moved(columns, [*partners, *certain], described, split, leaning)
 
 
 def is_ramp(values: np.ndarray) -> bool:
@@ -75,27 +77,22 @@ def is_ramp(values: np.ndarray) -> bool:
 
 def _evidence(x: np.ndarray, categorical: np.ndarray, split: int) -> np.ndarray:
     """[columns, channels]: how far the rows from `split` on differ, as a chi-square."""
-    scores = cell_scores(x, categorical)[:, :, :UNSEEN].astype(
-        np.float32
-    )  # whole, so sums are exact
-    before, after = (
-        side.mean(axis=0, dtype=float) / TOP for side in (scores[:split], scores[split:])
+    # Small whole numbers, so that sums are exact in any order.
+    scores = cell_scores(x, categorical).astype(np.float32)
+    early, late = (
+        side.sum(axis=0).astype(float) / TOP for side in (scores[:split], scores[split:])
     )
-    share = split / len(x)
-    rate = share * before + (1 - share) * after
-    ratio = 2 * len(x) * (_entropy(rate) - share * _entropy(before) - (1 - share) * _entropy(after))
-    variance = np.einsum("ijk,ijk->jk", scores, scores) / (len(x) * TOP**2) - rate**2
-    shape = np.maximum(variance / (rate * (1 - rate) + 1e-12), 1 / 3)
-    level = scores[:split, :, LEVEL]
-    steps = np.square(np.diff(level, axis=0)).sum(axis=0, dtype=float) / (2 * split)
-    spread = np.square(level).mean(axis=0, dtype=float) - (TOP * before[:, LEVEL]) ** 2
-    memory = np.clip(2 * spread / (steps + 1e-9) - 1, 1, split)  # as for an autoregression
-    ratio[:, :MISSING] /= memory[:, None]
-    return ratio / shape
-
-
-def _entropy(rate: np.ndarray) -> np.ndarray:
-    return -rate * np.log(rate + 1e-300) - (1 - rate) * np.log(1 - rate + 1e-300)
+    heads, size = early + late, len(x)
+    ratio = coin_evidences(early.ravel(), split, heads.ravel(), size).reshape(heads.shape)
+    rate = heads / size
+    variance = np.einsum("ijk,ijk->jk", scores, scores) / (size * TOP**2) - rate**2
+    ratio /= np.maximum(variance / (rate * (1 - rate) + 1e-12), 1 / 3)
+    level = scores[:split, :, LEVEL].astype(float)
+    steps = np.square(np.diff(level, axis=0)).mean(axis=0) / 2
+    # The long-run variance of an autoregression, less what chance would give.
+    memory = 2 * level.var(axis=0) / (steps + 1e-9) - 1 - 4 / math.sqrt(split)
+    ratio[:, :MISSING] /= np.clip(memory, 1, split)[:, None]
+    return ratio[:, :UNSEEN]
 
 
 def _kind(evidence: np.ndarray, is_categorical: bool) -> ShiftKind:
