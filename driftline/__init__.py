@@ -7,15 +7,26 @@ if TYPE_CHECKING:
     from driftline import detectors, models, policies
     from driftline.core.errors import DriftlineError
     from driftline.evaluation.backtest import backtest
+    from driftline.evaluation.compare import compare
     from driftline.pipeline.stealthy import Stealthy, load
 
-__all__ = ["DriftlineError", "Stealthy", "backtest", "detectors", "load", "models", "policies"]
+__all__ = [
+    "DriftlineError",
+    "Stealthy",
+    "backtest",
+    "compare",
+    "detectors",
+    "load",
+    "models",
+    "policies",
+]
 
 _HOMES = {
     "DriftlineError": "core.errors",
     "Stealthy": "pipeline.stealthy",
     "load": "pipeline.stealthy",
     "backtest": "evaluation.backtest",
+    "compare": "evaluation.compare",
 }
 
 

@@ -39,7 +39,8 @@ def kernel(
         inline="always" if inline else "never",
         error_model="numpy",
         no_cfunc_wrapper=True,  # never used, and slow to compile
-        **({"_nrt": False, "forceinline": True} if lean else {}),
+        forceinline=lean,  # always stated, or it is inherited from whichever kernel calls first
+        **({"_nrt": False} if lean else {}),
     )
     if not numba.config.DISABLE_JIT:
         # numba reads the folder once, here. With nowhere to write, every start compiles.

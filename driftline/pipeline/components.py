@@ -26,16 +26,20 @@ def assemble(options: Options) -> Components:
         from driftline.models.estimators import wrap
 
         model = wrap(model)
-    detector_settings = _given(options, "false_alarm_every") | options.detector_settings
     policy_settings = _given(options, "period", "window") | options.policy_settings
     model = _chosen(models.registry, Model, model, options.model_settings)
     parts = Components(
         model if isinstance(options.model, str) else model.fresh(),
-        _chosen(detectors.registry, Detector, options.detector, detector_settings),
+        chosen_detector(options),
         _chosen(policies.registry, Policy, options.policy, policy_settings),
     )
     _refuse_conflicts(options, parts)
     return parts
+
+
+def chosen_detector(options: Options) -> Detector:
+    settings = _given(options, "false_alarm_every") | options.detector_settings
+    return _chosen(detectors.registry, Detector, options.detector, settings)
 
 
 def model_state(model: Model) -> State:

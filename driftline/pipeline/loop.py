@@ -17,7 +17,7 @@ from driftline.pipeline.decision import Decision
 from driftline.pipeline.diagnostics import Diagnostics
 from driftline.pipeline.encoding import NO_ROWS, Batch
 from driftline.pipeline.eventlog import EventLog
-from driftline.pipeline.events import LabelRequest, Notice
+from driftline.pipeline.events import Drift, LabelRequest, Notice
 from driftline.pipeline.fitting import FitJob, FitResult
 from driftline.pipeline.monitor import Monitor
 from driftline.pipeline.options import Options
@@ -137,13 +137,14 @@ class Loop(Stateful):
         )
         self._new_rows = self._new_labels = 0
         findings = self.monitor.observe(scene)
-        for drift in findings.drifts:
-            wanted = trainer.supervision.wanted_labels(drift, scene)
-            self.log.add(drift)
-            if wanted:
-                self.log.add(LabelRequest(drift.row, self._ids_of(wanted)))
-            if drift.retrain:
-                trainer.schedule.notice_drift(drift.since)
+        for event in findings.events:
+            self.log.add(event)
+            if isinstance(event, Drift) and (
+                wanted := trainer.supervision.wanted_labels(event, scene)
+            ):
+                self.log.add(LabelRequest(event.row, self._ids_of(wanted)))
+        if findings.retrain_from is not None:
+            trainer.schedule.notice_drift(findings.retrain_from)
         trainer.observe(scene)
         self.timeline.observe(scene)
         if self.diagnostics.size:
@@ -252,7 +253,6 @@ class Loop(Stateful):
 
     def _checkpoint(self) -> None:
         self.observe()
-        self.monitor.checkpoint()
         if self.waiting > self.options.max_pending:
             if not self.pending.expired:
                 self.notify(
