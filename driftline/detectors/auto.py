@@ -1,5 +1,8 @@
 """The default detector: errors and features, within one budget of false alarms."""
 
+from collections.abc import Mapping
+from typing import Any
+
 import numpy as np
 
 from driftline.core.settings import Count
@@ -29,6 +32,14 @@ class Auto(Detector):
         self.lone_rate.reports_falls = True
         self.lone_rows = AutoFeatures(false_alarm_every=self.false_alarm_every)
         self.binary = True  # so far, a series of nothing but 0s and 1s
+
+    def update(self, value: Any) -> int:
+        lone = self.lone_rows
+        if self.binary or isinstance(value, Mapping):
+            return super().update(value)
+        signal = lone.update(value)
+        self.alarms, self.drifted = lone.alarms, self.drifted or bool(lone.alarms)
+        return signal
 
     def scan(
         self, values: np.ndarray, times: np.ndarray | None, signals: np.ndarray

@@ -1,5 +1,7 @@
 """What the two calibrated detectors share: the budget, and keeping cycles from raising alarms."""
 
+from typing import Any
+
 import numpy as np
 
 from driftline.core.settings import Count
@@ -23,6 +25,17 @@ class Calibrated(Detector):
 
     def reports(self, alarm: Alarm) -> bool:
         return True
+
+    def update_plain(self, row: Any) -> int:
+        """`update` for floats that need no reading, while no row has had a time."""
+        signals = np.zeros(1, np.int8)
+        alarm = self.feed(np.array(row, ndmin=2), signals)
+        self.cycles.count += 1
+        self.alarms = [alarm] if alarm and self.reports(alarm) else []
+        if self.alarms:
+            self.drifted = True
+            return DRIFT
+        return signals.item()
 
     def scan(
         self, values: np.ndarray, times: np.ndarray | None, signals: np.ndarray

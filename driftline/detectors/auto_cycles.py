@@ -98,12 +98,8 @@ class Cycles(Stateful):
         self.searched = np.zeros(0, np.int64)  # the count at each column's last search
         self.doubted = np.zeros(0, bool)  # raised an alarm here, which a longer cycle may explain
         self.daily, self.weekly = Season(), Season()
+        self.is_idle = True  # no row has had a time yet
         self._history = History.blank(0, 0)
-
-    @property
-    def is_idle(self) -> bool:
-        """No row has had a time yet."""
-        return not len(self._history.slots)
 
     def grow(self, categorical: np.ndarray, ignored: np.ndarray) -> None:
         added = (0, len(categorical) - len(self.periods))
@@ -119,7 +115,7 @@ class Cycles(Stateful):
             return np.full(size, np.nan) if times is None else times
         if times is None or np.isnan(times).all():
             return None
-        self._history = History.blank(_CELLS, len(self.periods))
+        self._history, self.is_idle = History.blank(_CELLS, len(self.periods)), False
         return times
 
     def room(self) -> int:
@@ -184,7 +180,7 @@ class Cycles(Stateful):
         return Season(int(width), self._false_alarm_every * len(self.periods) / max(width, 1))
 
     def _take(self, rows: np.ndarray, times: np.ndarray, numbers: np.ndarray) -> list[Alarm]:
-        cyclic = np.flatnonzero(self.periods)
+        (cyclic,) = self.periods.nonzero()
         periods = self.periods[cyclic]
         ranks = np.empty((len(rows), _DEPTH, len(cyclic)))
         others = np.zeros((len(rows), len(_PERIODS), _DEPTH), np.int64)
@@ -209,7 +205,8 @@ class Cycles(Stateful):
         slots, numbers, rows = (state["history"][name] for name in History._fields)
         require(rows.shape == (len(slots), width) == (len(numbers), width), "cycles are uneven")
         require_within(numbers, 1, self.count + 1, "a row kept for cycles")
-        self._history = History.blank(_CELLS if len(slots) else 0, width)
+        self.is_idle = not len(slots)
+        self._history = History.blank(0 if self.is_idle else _CELLS, width)
         for field, kept in zip(self._history, (slots, numbers, rows), strict=True):
             field[slots % _CELLS] = kept
 

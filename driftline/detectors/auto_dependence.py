@@ -41,5 +41,8 @@ def long_memory(observed: float, expected: float, terms: float, scale: int) -> f
     events = expected * terms * scale
     error = math.sqrt(3 / terms + 2 / events)
     ratio = observed / expected
+    surplus = ratio - 1 - 3 * error
+    if surplus <= 0:
+        return 1.0
     # At any finite scale the Allan variance is below the long-run variance, hence the power.
-    return max(1.0, min(ratio**1.2 * (1 + 2 * error), 1 + 4 * (ratio - 1 - 3 * error)))
+    return min(ratio**1.2 * (1 + 2 * error), 1 + 4 * surplus)

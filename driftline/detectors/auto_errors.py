@@ -5,7 +5,7 @@ average grows by about one per stable row, so its threshold is the number of row
 """
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -23,6 +23,7 @@ _OVERSHOOT = 1.3  # the statistic's mean at a false alarm, over the threshold
 _FALL_SHARE = 0.15  # of the budget, when falls are reported
 _YARDSTICK = 32  # regression errors are graded by their rank among this many
 _LAGS = (1, *SCALES)
+_NUMBERS = (float, np.bool_, np.integer)
 
 # Places in `Memory.level`.
 _COUNT, _SUM, _SQUARES, _GRADED, _INFLATION = range(5)
@@ -62,6 +63,12 @@ class AutoErrors(Calibrated):
     def restart(self) -> None:
         """Forget the level of the errors, as for a new model, but not how they bunch."""
         _restart(self.memory)
+
+    def update(self, value: Any) -> int:
+        is_number = isinstance(value, _NUMBERS) or (isinstance(value, int) and 0 <= value <= 1)
+        if is_number and self.cycles.is_idle:
+            return self.update_plain(float(value))
+        return super().update(value)
 
     def feed(self, rows: np.ndarray, signals: np.ndarray) -> Alarm | None:
         rise = self.false_alarm_every / _OVERSHOOT

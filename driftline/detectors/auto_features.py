@@ -12,6 +12,8 @@ from driftline.detectors.auto_watch import Watch
 from driftline.detectors.base import STABLE, Alarm
 from driftline.detectors.history import table
 
+_FLOAT = np.dtype(np.float64)
+
 
 class AutoFeatures(Calibrated):
     """Takes rows, or one series. It needs no labels and no reference data."""
@@ -34,13 +36,20 @@ class AutoFeatures(Calibrated):
 
     def update(self, value: Any) -> int:
         """Most rows only wait for their block to fill, so they skip the checks of a batch."""
-        is_plain = type(value) is np.ndarray and value.dtype.char == "d"
-        fits = is_plain and value.shape == self.watch.muted.shape and self.cycles.is_idle
-        if fits and self.watch.hold(value, 1):
-            self.cycles.count += 1
-            self.alarms = []
-            return STABLE
-        return super().update(value)
+        watch, kind = self.watch, type(value)
+        if kind is np.ndarray:
+            is_plain = value.dtype is _FLOAT and value.shape == (watch.width,)
+        elif kind is list:
+            is_plain = len(value) == watch.width and set(map(type, value)) <= {float}
+        else:
+            is_plain = watch.width == 1 and isinstance(value, float)
+        if not (is_plain and watch.width and self.cycles.is_idle):
+            return super().update(value)
+        if not watch.hold(value):
+            return self.update_plain(value)
+        self.cycles.count += 1
+        self.alarms = []
+        return STABLE
 
     def scan(
         self, values: np.ndarray, times: np.ndarray | None, signals: np.ndarray

@@ -1,7 +1,9 @@
 """Watches rows for a change: calibrates on them, tests each block, and names the columns."""
 
 import math
+from bisect import bisect
 from statistics import NormalDist
+from typing import Any
 
 import numpy as np
 
@@ -58,12 +60,8 @@ class Watch(Stateful):
         self.measured = 0  # the most rows on which dependence has been measured
         self._allocate(np.zeros(0, bool))
 
-    @property
-    def width(self) -> int:
-        return len(self.muted)
-
     def _allocate(self, categorical: np.ndarray) -> None:
-        width = len(categorical)
+        self.width = width = len(categorical)
         self.recent = np.full((_KEPT, width), np.nan)  # a ring
         self.ranges = blank_ranges(width)
         self.muted = np.zeros(width, bool)
@@ -99,23 +97,26 @@ class Watch(Stateful):
     def restart(self) -> None:
         self.age, self.ranges = 0, blank_ranges(self.width)
 
-    def hold(self, rows: np.ndarray, size: int) -> bool:
-        """Take rows that do not complete a block, which needs no kernel."""
-        if self.age % BLOCK + size >= BLOCK:
+    def hold(self, row: Any) -> bool:
+        """Take a row if it does not complete a block, and so needs no kernel."""
+        age = self.age
+        if age % BLOCK == BLOCK - 1:
             return False
-        slot = self.age % _KEPT
-        self.recent[slot : slot + size] = rows
-        self.age += size
+        self.recent[age % _KEPT] = row
+        self.age = age + 1
         return True
 
     def feed(self, rows: np.ndarray, signals: np.ndarray) -> Alarm | None:
         """Take rows until one raises an alarm. The caller then decides whether to `restart`."""
+        if len(rows) == 1 and self.hold(rows[0]):
+            return None
         done = 0
-        while not self.hold(rows[done:], len(rows) - done):
+        while done < len(rows):
             pause = self._next_pause()
             part = slice(done, done + pause - self.age)
             taken, finding = self._advance(self.age, rows[part], signals[part])
-            self.strength = finding.strength
+            if self.age % BLOCK + taken >= BLOCK:
+                self.strength = finding.strength
             done += taken
             self.age += taken
             alarm = self._blame(done - 1, finding) if finding.strength > 1 else None
@@ -130,9 +131,8 @@ class Watch(Stateful):
         return _advance(self.scoring, self.windows, kept, age, rows, signals)
 
     def _next_pause(self) -> int:
-        for age in _PAUSES:
-            if self.age < age:
-                return age
+        if self.age < _KEPT:
+            return _PAUSES[bisect(_PAUSES, self.age)]
         return (self.age // _MEASURE_EVERY + 1) * _MEASURE_EVERY
 
     def _pause(self) -> None:

@@ -35,7 +35,7 @@ class Moved(NamedTuple):
 def find_moved(
     x: np.ndarray, layout: Layout, split: int, blamed: list[int], leeway: range
 ) -> Moved:
-    """The first of the detector's `blamed` columns stays first. The split may move within `leeway`."""
+    """The first `blamed` column stays first. The split may move within `leeway`."""
     stride = -(-len(x) // _MOST_ROWS)
     evidence = _evidence(x[split % stride :: stride], layout.categorical, split // stride)
     evidence[np.array(layout.kinds) == CLOCK] = 0

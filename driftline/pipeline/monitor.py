@@ -27,10 +27,6 @@ class Findings(NamedTuple):
     row_signals: np.ndarray | None  # per new row, if rows are watched
     label_signals: np.ndarray | None  # per new label, if labels or errors are
 
-    @property
-    def drifts(self) -> list[Drift]:
-        return [event for event in self.events if isinstance(event, Drift)]
-
 
 class _Raised(NamedTuple):
     sighting: Sighting
@@ -71,9 +67,6 @@ class Monitor(Stateful):
 
     def grow(self, layout: Layout) -> None:
         (self._per_row or self.detector).grow(layout)
-
-    def checkpoint(self) -> None:
-        """The loop has acted on the drifts so far."""
 
     def restart_errors(self, row: int) -> None:
         """From `row` on, a first model serves, or one that replaced another for cause."""
