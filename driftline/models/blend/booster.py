@@ -1,159 +1,148 @@
 """Boosted trees: the long memory. The loop refits them; labels adjust their leaves meanwhile."""
 
 import math
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
 import numpy as np
+from driftline.models.blend.descent import Plan, Trees, boost
 
 from driftline.core.jit import kernel
 from driftline.core.rows import Layout
 from driftline.core.state import require, require_within
-from driftline.models.blend.growing import Plan, Trees, boost
 from driftline.models.blend.inputs import LAST, MISSING, NOTES, RATES, roles_of, usable_inputs
-from driftline.models.blend.member import Index, Member, Steps, widened
+from driftline.models.blend.member import Member, Steps, cast_vote, widened
 from driftline.models.blend.memory import Memory
 from driftline.models.scores import softmax
 
-T = dict(
-    rounds=50,
-    more=8,
-    depth=5,
-    rate=0.25,
-    ridge=3.0,
-    inputs=10,
-    share=0.3,
-    pace=0.004,
-    rrounds=80,
-    rdepth=6,
-    rrate=0.15,
-    rridge=5.0,
-    rpace=0.002,
-)
+CLASS_PLAN = Plan(rounds=40, depth=5, rate=0.3, ridge=3.0)
+ROUNDS_PER_BIT = 8  # more rounds for each doubling of the classes
+NUMBER_PLAN = Plan(rounds=70, depth=6, rate=0.17, ridge=5.0)
+CLASS_PACE, NUMBER_PACE = 0.005, 0.002  # of the adjustments
 UNSEEN = -5.0  # the score of a class that came after the fit
 
 
 class Use(NamedTuple):
     first: int
-    from_last: bool  # whether the trees predict the change since the last label
-    pace: float  # of the adjustments
+    from_last: bool
+    pace: float
+    largest_error: float  # that an adjustment follows
 
 
 class Booster(Member):
     """Votes twice: as fitted, and as adjusted."""
 
-    votes = 2
+    name = "booster"
+    start_weights = (0.1, 0.15)
     saved = resizable = ("trees", "adjustments")
-    from_last = False
+    from_last: ClassVar[bool] = False  # whether the trees predict the change since the last label
 
-    def __init__(self, first: int, seed: int) -> None:
-        super().__init__(first, seed)
-        self.trees = Trees.blank(0, 0, 0, 0)
-        self.adjustments = self.trees.leaves.copy()
+    def reset(self) -> None:
+        self.adjustments = np.zeros((0, 1, 0), np.float32)
+        inputs, bounds = np.zeros((0, 1), np.uint32), np.zeros((0, 1, 2), np.float32)
+        self.trees = Trees(np.zeros(0), inputs, bounds, self.adjustments.copy(), np.zeros(0))
 
     def grow(self, layout: Layout) -> None:
-        self.layout = layout
-        trees, shape = self.trees, (*self.trees.columns.shape, layout.outputs)
+        super().grow(layout)
+        trees, shape = self.trees, (*self.trees.inputs.shape, layout.outputs)
         self.trees = trees._replace(
-            base=widened(trees.base, shape[2:], UNSEEN if self.fitted else 0),
+            base=widened(trees.base, shape[2:], UNSEEN if shape[0] else 0),
             leaves=widened(trees.leaves, shape),
             gains=widened(trees.gains, (NOTES + layout.width,)),
         )
         self.adjustments = widened(self.adjustments, shape)
 
-    @property
-    def fitted(self) -> bool:
-        return len(self.trees.columns) > 0
-
-    def fit(self, x: np.ndarray, y: np.ndarray, weights: np.ndarray, seed: int) -> None:
-        roles, classes = roles_of(self.layout), self.layout.classes
-        usable = usable_inputs(x[:: -(-len(x) // 2_048)], roles)
-        if classes:
-            targets = np.arange(max(classes, 2))[:, None] == y
-            rounds = T["rounds"] + int(T["more"] * math.log2(max(classes, 2) / 2))
-            plan = Plan(rounds, T["depth"], T["rate"], T["ridge"], T["inputs"], T["share"])
+    def fit(self, x: np.ndarray, y: np.ndarray, weights: np.ndarray) -> None:
+        usable = usable_inputs(x[:: len(x) // 1_024 | 1])
+        targets, plan = y[None], NUMBER_PLAN
+        if self.layout.classes:
+            targets = np.arange(max(self.layout.classes, 2))[:, None] == y
+            more = int(ROUNDS_PER_BIT * math.log2(len(targets) / 2))
+            plan = CLASS_PLAN._replace(rounds=CLASS_PLAN.rounds + more)
+        elif self.from_last:
+            targets = np.where(x[:, LAST] == MISSING, 0, targets - x[:, LAST])
         else:
-            plan = Plan(T["rrounds"], T["rdepth"], T["rrate"], T["rridge"], T["inputs"], T["share"])
-            if self.from_last:
-                known = x[:, LAST] != MISSING
-                y = np.where(known, y - x[:, LAST], 0)
-            else:
-                usable[:RATES] = False
-            targets = y[None]
-        usable[0] |= not usable.any()
-        inputs = np.flatnonzero(usable).astype(np.int32)
-        plan = plan._replace(inputs=plan.inputs + len(inputs) // 16)
-        trees = boost(x.take(inputs, 1), roles.categorical[inputs], targets, weights, plan, seed)
-        gains = np.zeros(len(usable))
-        gains[inputs] = trees.gains
-        outputs = self.layout.outputs
+            usable[:RATES] = False
+        inputs = np.flatnonzero(usable if usable.any() else [True]).astype(np.uint32)
+        categorical, rng = roles_of(self.layout).categorical, np.random.default_rng(self.seed)
+        trees = boost(x.take(inputs, axis=1), categorical[inputs], targets, weights, plan, rng)
+        outputs, gains = self.layout.outputs, np.bincount(inputs, trees.gains, len(usable))
         leaves = np.ascontiguousarray(trees.leaves[..., :outputs])
-        self.trees = Trees(trees.base[:outputs], inputs[trees.columns], trees.bounds, leaves, gains)
+        self.trees = Trees(trees.base[:outputs], inputs[trees.inputs], trees.bounds, leaves, gains)
         self.adjustments = np.zeros_like(leaves)
 
     def run(self, steps: Steps, memory: Memory) -> None:
-        pace = T["pace"] if steps.classify else T["rpace"]
-        _run(self.trees, self.adjustments, Use(self.first, self.from_last, pace), steps)
+        self.work_through(steps, 3 * float(memory.label_scale[1]))
+
+    def work_through(self, steps: Steps, largest_error: float = 0.0) -> None:
+        pace, largest_error = (CLASS_PACE, 1.0) if steps.classify else (NUMBER_PACE, largest_error)
+        use = Use(self.first, self.from_last, pace, largest_error)
+        _run(self.trees, self.adjustments, use, steps)
 
     def check(self) -> None:
-        base, columns, bounds, leaves, gains = self.trees
-        count, width = columns.shape
-        require(width.bit_count() == 1 and bounds.shape == (count, width, 2), "a tree is amiss")
+        base, inputs, bounds, leaves, gains = self.trees
+        count, width = inputs.shape
         shape = (count, width, self.layout.outputs)
+        require(width.bit_count() == 1 and bounds.shape == (count, width, 2), "a tree is amiss")
         require(leaves.shape == self.adjustments.shape == shape, "the leaves are amiss")
-        require((len(base), len(gains)) == (shape[2], NOTES + self.layout.width), "trees are amiss")
-        require_within(columns, 0, len(gains), "a split's column")
-        require_within(gains, 0, np.inf, "a column's gain")
+        require((len(base), len(gains)) == (shape[2], NOTES + self.layout.width), "a fit is amiss")
+        require_within(inputs, 0, len(gains), "a split's input")
+        require_within(gains, 0, np.inf, "an input's gain")
 
 
 class ChangeBooster(Booster):
-    """For quantities: predicts the change since the last label, from earlier labels too."""
+    """For numbers: predicts the change since the last label, and sees the notes on labels."""
 
+    name = "change"
     from_last = True
 
 
 @kernel
 def _run(trees: Trees, adjustments: np.ndarray, use: Use, steps: Steps) -> None:
-    base, columns, bounds, leaves, _ = trees
-    x, memo = steps.x, steps.memo
-    count, width, outputs = leaves.shape
-    nodes = np.empty(count, np.uint32)
-    fitted, adjusted = np.empty(outputs), np.empty(outputs)
-    for i in range(Index(len(x))):
-        for tree in range(Index(count)):
-            nodes[tree] = 1
-        # Level by level across the trees, so that their loads overlap.
-        for _ in range(int(math.log2(width))):
-            for tree in range(Index(count)):
-                node = nodes[tree]
-                value = x[i, np.uint32(columns[tree, node])]
-                right = (value > bounds[tree, node, 0]) & (value <= bounds[tree, node, 1])
-                nodes[tree] = 2 * node + right
-        for tree in range(Index(count)):
-            nodes[tree] -= width
-        last = x[i, LAST] if use.from_last and x[i, LAST] != MISSING else 0.0
-        for k in range(Index(outputs)):
-            score = shift = np.float32(0)
-            for tree in range(Index(count)):
-                score += leaves[tree, nodes[tree], k]
-                shift += adjustments[tree, nodes[tree], k]
-            fitted[k] = base[k] + last + score
-            adjusted[k] = fitted[k] + shift
-        if steps.classify:
-            softmax(adjusted)
+    x, memo, leaves = steps.x, steps.memo, trees.leaves
+    count, _, outputs = leaves.shape
+    nodes, fitted, adjusted = np.empty(count, np.uint32), np.empty(outputs), np.empty(outputs)
+    for i in range(len(x)):
         label, slot = steps.labels[i], steps.slots[i]
-        if np.isnan(label):
-            if steps.classify:
-                softmax(fitted)
+        # A label that comes right after its own prediction finds the work done.
+        if not (i and slot == steps.slots[i - 1] and np.isnan(steps.labels[i - 1])):
+            _find_leaves(trees, x, i, nodes)
+            last = x[i, LAST] if use.from_last and x[i, LAST] != MISSING else 0.0
             for k in range(outputs):
-                memo[slot, use.first, k] = (
-                    math.log(fitted[k] + 1e-5) if steps.classify else fitted[k]
-                )
-                memo[slot, use.first + 1, k] = (
-                    math.log(adjusted[k] + 1e-5) if steps.classify else adjusted[k]
-                )
-            continue
-        for k in range(Index(outputs)):
-            error = ((k == label) if steps.classify else label) - adjusted[k]
-            if abs(error) > 0.01 or not steps.classify:
-                for tree in range(Index(count)):
-                    adjustments[tree, nodes[tree], k] += np.float32(use.pace * error)
+                score = shift = 0.0
+                for tree in range(count):
+                    score += leaves[tree, nodes[tree], k]
+                    shift += adjustments[tree, nodes[tree], k]
+                fitted[k] = trees.base[k] + last + score
+                adjusted[k] = fitted[k] + shift
+            if steps.classify:
+                softmax(adjusted)
+        if not np.isnan(label):
+            for k in range(outputs):
+                error = (1.0 * (k == label) if steps.classify else label) - adjusted[k]
+                step = use.pace * min(max(error, -use.largest_error), use.largest_error)
+                for tree in range(0 if steps.classify and abs(error) < 0.01 else count):
+                    adjustments[tree, nodes[tree], k] += step
+        elif steps.classify:
+            softmax(fitted)
+            for vote in range(2):
+                cast_vote(memo, slot, use.first + vote, adjusted if vote else fitted, 1e-4)
+        else:
+            memo[slot, use.first, 0], memo[slot, use.first + 1, 0] = fitted[0], adjusted[0]
+
+
+@kernel(lean=True)
+def _find_leaves(trees: Trees, x: np.ndarray, i: int, nodes: np.ndarray) -> None:
+    """Walk all trees a level at a time, so that their loads overlap."""
+    inputs, bounds = trees.inputs, trees.bounds
+    width, level = inputs.shape[1], 1
+    for tree in range(len(nodes)):
+        nodes[tree] = 1
+    while level < width:
+        for tree in range(len(nodes)):
+            node = nodes[tree]
+            value = x[i, inputs[tree, node]]
+            right = (value > bounds[tree, node, 0]) & (value <= bounds[tree, node, 1])
+            nodes[tree] = 2 * node + right
+        level *= 2
+    for tree in range(len(nodes)):
+        nodes[tree] -= width

@@ -14,101 +14,109 @@ from driftline.models.blend.inputs import (
     DAY_STEP,
     FAST,
     FOLLOWED,
-    HORIZONS,
     LAST,
     MOVES,
-    RATED,
+    PACES,
     RATES,
     RUN,
     SLOW,
     STEP,
-    Roles,
 )
-from driftline.models.blend.member import Steps
+from driftline.models.blend.member import Steps, widened
 from driftline.models.blend.memory import REACH, WRAP, Memory, Recent
 
 SEASONS = (86_400.0, 604_800.0)
-BUCKETS = 1_024  # per rated column; codes beyond that share them
+BUCKETS = 2_048  # per rated column; codes beyond that share them
 RATE_LIFE = 4_000.0  # labels after which a category's old labels count 1/e
 RATE_PRIOR = 20.0  # labels' worth of belief that a category is like the rest
-MEAN = RATES  # the place of the long mean in `Trail.history`
 
 
 class Trail(NamedTuple):
-    history: np.ndarray  # the notes up to STEP as they now stand, and the long mean of the labels
-    means: np.ndarray  # [FOLLOWED, HORIZONS]
-    rates: np.ndarray  # [RATED, BUCKETS, 3]: sum of surprises, their weight, when last changed
+    history: np.ndarray  # the notes before AGE as they now stand, then a long mean of the labels
+    means: np.ndarray  # [FOLLOWED, PACES]
+    rates: np.ndarray  # [columns, BUCKETS, 3]: sum of surprises, their weight, when last changed
 
 
 class Context(Stateful):
     saved = ("trail",)
 
     def __init__(self) -> None:
-        means = np.full((FOLLOWED, len(HORIZONS)), np.nan)
-        self.trail = Trail(np.full(MEAN + 1, np.nan), means, np.zeros((RATED, BUCKETS, 3)))
+        means = np.full((FOLLOWED, len(PACES)), np.nan)
+        self.trail = Trail(np.full(AGE + 1, np.nan), means, np.zeros((0, BUCKETS, 3)))
+
+    def grow(self, memory: Memory) -> None:
+        rates = widened(self.trail.rates, (len(memory.roles.rated), BUCKETS, 3))
+        self.trail = self.trail._replace(rates=rates)
 
     def run(self, rows: Rows, steps: Steps, memory: Memory) -> None:
-        _note_labels(self.trail.history, memory.recent, steps, rows.number, rows.notes)
-        _note_columns(self.trail, memory.roles, steps, rows.x, rows.notes)
+        (history, means, rates), (followed, rated, _) = self.trail, memory.roles
+        _note_labels(history, rates, rated, steps, rows.x, rows.notes)
+        _note_rows(means, followed, memory.recent.number, steps, rows.number, rows.x, rows.notes)
         if not steps.classify:
             _note_seasons(memory.recent, steps, rows.time, rows.notes)
 
 
-@kernel
+@kernel(lean=True)
 def _note_labels(
-    history: np.ndarray, recent: Recent, steps: Steps, number: np.ndarray, notes: np.ndarray
+    history: np.ndarray,
+    rates: np.ndarray,
+    rated: np.ndarray,
+    steps: Steps,
+    x: np.ndarray,
+    notes: np.ndarray,
 ) -> None:
     for i in range(len(steps.slots)):
         slot, label, known = steps.slots[i], steps.labels[i], steps.known[i]
         if np.isnan(label):
-            for j in range(RATES):
+            for j in range(AGE):
                 notes[slot, j] = history[j]
-            if known:
-                notes[slot, AGE] = number[slot] - recent.number[(known - 1) & WRAP]
-            continue
-        if not known:
-            history[LAST] = history[FAST] = history[SLOW] = label
-            history[RUN] = 0
-        history[RUN] = history[RUN] + 1 if label == history[LAST] else 1
-        if not steps.classify:
-            history[STEP] = label - history[LAST]
-        history[LAST] = label
-        history[FAST] += (label - history[FAST]) / 5
-        history[SLOW] += (label - history[SLOW]) / 50
-
-
-@kernel
-def _note_columns(
-    trail: Trail, roles: Roles, steps: Steps, x: np.ndarray, notes: np.ndarray
-) -> None:
-    history, means, rates = trail
-    followed, rated, _ = roles
-    for i in range(len(steps.slots)):
-        slot, label, known = steps.slots[i], steps.labels[i], steps.known[i]
-        asked = np.isnan(label)
-        if not asked:
-            mean = history[MEAN] if known else label
-            history[MEAN] = mean + (label - mean) / min(known + 1, 500)
+        else:
+            if not known:
+                history[LAST] = history[FAST] = history[SLOW] = history[-1] = label
+                history[RUN] = 0
+            history[RUN] = history[RUN] + 1 if label == history[LAST] else 1
+            history[STEP] = np.nan if steps.classify else label - history[LAST]
+            history[LAST] = label
+            history[FAST] += (label - history[FAST]) / 5
+            history[SLOW] += (label - history[SLOW]) / 50
+            history[-1] += (label - history[-1]) / min(known + 1, 500)
         for j in range(len(rated)):
             code = x[slot, rated[j]]
             bucket = BUCKETS - 1 if np.isnan(code) else int(code) & (BUCKETS - 1)
             kept = math.exp((rates[j, bucket, 2] - known) / RATE_LIFE)
             surprise, weight = rates[j, bucket, 0] * kept, rates[j, bucket, 1] * kept
-            if asked:
+            if np.isnan(label):
                 notes[slot, RATES + j] = surprise / (weight + RATE_PRIOR)
             else:
-                rates[j, bucket, 0] = surprise + label - history[MEAN]
+                rates[j, bucket, 0] = surprise + label - history[-1]
                 rates[j, bucket, 1], rates[j, bucket, 2] = weight + 1, known
-        for j in range(len(followed) if asked else 0):
+
+
+@kernel(lean=True)
+def _note_rows(
+    means: np.ndarray,
+    followed: np.ndarray,
+    labelled: np.ndarray,
+    steps: Steps,
+    number: np.ndarray,
+    x: np.ndarray,
+    notes: np.ndarray,
+) -> None:
+    for i in range(len(steps.slots)):
+        if not np.isnan(steps.labels[i]):
+            continue
+        slot = steps.slots[i]
+        notes[slot, AGE] = number[slot] - labelled[(steps.known[i] - 1) & WRAP]
+        for j in range(len(followed)):
             value = x[slot, followed[j]]
-            for h in range(len(HORIZONS)):
-                move = value - means[j, h]
-                notes[slot, MOVES + j * len(HORIZONS) + h] = move
+            for p in range(len(PACES)):
+                move = value - means[j, p]
+                notes[slot, MOVES + j * len(PACES) + p] = move
                 if steps.lasting and not np.isnan(value):
-                    means[j, h] = value if np.isnan(move) else value - move * (1 - HORIZONS[h])
+                    means[j, p] = value - move * (1 - PACES[p]) if abs(move) > 1e-30 else value
 
 
-@kernel
+@kernel(lean=True)
 def _note_seasons(recent: Recent, steps: Steps, time: np.ndarray, notes: np.ndarray) -> None:
     """The newest label from this time of day or week, and how far labels moved up to it then."""
     for i in range(len(steps.slots)):
@@ -123,7 +131,7 @@ def _note_seasons(recent: Recent, steps: Steps, time: np.ndarray, notes: np.ndar
             notes[slot, DAY_STEP + s] = then - _label_at(recent, known, newest - back)
 
 
-@kernel
+@kernel(lean=True)
 def _label_at(recent: Recent, known: int, moment: float) -> float:
     """The first label from `moment` on, if there is one within the hour."""
     low, high = max(known - REACH, 0), known - 1

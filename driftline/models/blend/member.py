@@ -12,7 +12,7 @@ from driftline.core.state import Stateful
 if TYPE_CHECKING:
     from driftline.models.blend.memory import Memory
 
-# Indexing with an unsigned number needs no test for wrapping, which lets loops be vectorised.
+# An unsigned index needs no test for wrapping, which would keep a loop from being vectorised.
 Index = np.uint64
 
 
@@ -31,15 +31,20 @@ class Steps(NamedTuple):
 class Member(Stateful):
     """Writes its votes for a prediction into the memo, from row `first` on, and learns labels."""
 
+    name: ClassVar[str]
+    start_weights: ClassVar[tuple[float, ...]]  # one per vote, until the mixer knows better
     saved: ClassVar[tuple[str, ...]] = ("arrays",)
-    votes: ClassVar[int]
     arrays: Any
 
     def __init__(self, first: int, seed: int) -> None:
-        self.first, self.seed = first, seed
+        self.first, self.seed, self.layout = first, seed, Layout()
+        self.reset()
+
+    def reset(self) -> None:
+        """Create the arrays, for a layout without columns or classes."""
 
     def grow(self, layout: Layout) -> None:
-        """Make room for new columns and classes."""
+        self.layout = layout
 
     def refresh(self, memory: "Memory") -> None:
         """Follow the memory's new scales and importances."""
@@ -56,13 +61,12 @@ def widened(array: np.ndarray, shape: tuple[int, ...], fill: float = 0.0) -> np.
     return wide
 
 
-@kernel
-def cast_vote(memo: np.ndarray, slot: int, row: int, tally: np.ndarray, floor: float) -> None:
-    """Write class tallies as log-probabilities, with `floor` of a tally spread over all classes."""
-    classes = memo.shape[2]
-    total = floor
-    for k in range(classes):
+@kernel(lean=True)
+def cast_vote(memo: np.ndarray, slot: int, row: int, tally: np.ndarray, doubt: float) -> None:
+    """Write class tallies as log-probabilities, with `doubt` more spread over all the classes."""
+    total, each = doubt, doubt / len(tally)
+    for k in range(len(tally)):
         total += tally[k]
-    least = math.log(floor / classes / total)
-    for k in range(classes):
-        memo[slot, row, k] = math.log((tally[k] + floor / classes) / total) if tally[k] else least
+    least = math.log(each / total)
+    for k in range(len(tally)):
+        memo[slot, row, k] = math.log((tally[k] + each) / total) if tally[k] else least

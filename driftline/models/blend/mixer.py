@@ -10,122 +10,128 @@ import numpy as np
 
 from driftline.core.jit import kernel
 from driftline.core.state import Stateful
-from driftline.models.blend.member import Index, Steps
+from driftline.models.blend.inputs import AGE
+from driftline.models.blend.member import Steps
 from driftline.models.scores import softmax
 
-T = dict(doubt=0.02, drift=2e-6, rdoubt=0.05, rdrift=1e-6, guard=0.25, huber=0.3)
-
-
-class Knobs(NamedTuple):
-    drift: float
-    guard: float
-    huber: float
+CLASS_DOUBT, NUMBER_DOUBT = 0.04, 0.01  # the variance of each weight at the start
+WANDER = 6e-6  # by which it grows with each prompt label
+LEASH = 4.0  # how far a vote on a number may stray from the median, in median deviations
 
 
 class Belief(NamedTuple):
-    weights: np.ndarray  # [votes]
-    covariance: np.ndarray  # [votes, votes]
-    miss: np.ndarray  # for numbers: the running mean of the absolute error
+    weights: np.ndarray  # [votes heard]
+    covariance: np.ndarray
+    miss: np.ndarray  # for numbers: the running mean of the absolute error, and of how many
+
+
+class Room(NamedTuple):
+    heard: np.ndarray  # the votes' rows in the memo
+    direction: np.ndarray  # [votes heard] in which the weights would have done better
+    gain: np.ndarray  # [votes heard]
 
 
 class Mixer(Stateful):
     saved = ("belief",)
 
-    def __init__(self, weights: np.ndarray, classify: bool) -> None:
-        doubt = T["doubt" if classify else "rdoubt"]
-        self.belief = Belief(weights, np.eye(len(weights)) * doubt, np.zeros(2))
+    def __init__(self, heard: np.ndarray, weights: np.ndarray, classify: bool) -> None:
+        doubt = CLASS_DOUBT if classify else NUMBER_DOUBT
+        self.belief = Belief(weights / weights.sum(), np.eye(len(heard)) * doubt, np.zeros(2))
+        self._room = Room(heard, np.zeros(len(heard)), np.zeros(len(heard)))
 
     def run(self, steps: Steps, answers: np.ndarray) -> None:
-        k = Knobs(T["drift" if steps.classify else "rdrift"], T["guard"], T["huber"])
-        (_mix_classes if steps.classify else _mix_numbers)(self.belief, steps, answers, k)
+        (_mix_classes if steps.classify else _mix_numbers)(self.belief, self._room, steps, answers)
 
 
 @kernel
-def _mix_classes(belief: Belief, steps: Steps, answers: np.ndarray, knobs: Knobs) -> None:
-    weights, covariance, _ = belief
-    memo, votes = steps.memo, len(weights)
-    chances = np.empty(memo.shape[2])
-    direction, gain = np.empty(votes), np.empty(votes)
+def _mix_classes(belief: Belief, room: Room, steps: Steps, answers: np.ndarray) -> None:
+    memo, heard, chances = steps.memo, room.heard, np.empty(steps.memo.shape[2])
     for i in range(len(steps.slots)):
-        label, slot = steps.labels[i], Index(steps.slots[i])
-        classes = len(chances)
+        label, slot, classes = steps.labels[i], steps.slots[i], len(chances)
         while classes and np.isnan(memo[slot, 0, classes - 1]):  # these came after the vote
             classes -= 1
         if label >= classes:
             continue
-        for k in range(Index(classes)):
+        for k in range(len(chances)):
             score = 0.0
-            for v in range(Index(votes)):
-                score += weights[v] * memo[slot, v, k]
-            chances[k] = score
-        softmax(chances[:classes])
+            for v in range(len(heard)):
+                score += belief.weights[v] * memo[slot, heard[v], k]
+            chances[k] = score if k < classes else -np.inf
+        softmax(chances)
         if np.isnan(label):
-            for k in range(classes):
+            for k in range(len(chances)):
                 answers[slot, k] = chances[k]
             continue
         # Learn as if there were two classes: the label, and all the others.
-        truth = int(label)
-        miss = 1 - chances[truth]
-        if not miss > 1e-6:
-            continue
-        chances[truth] = -miss
-        for v in range(Index(votes)):
-            lead = 0.0
-            for k in range(Index(classes)):
-                lead -= chances[k] * memo[slot, v, k]
-            direction[v] = lead / miss
-        curve = miss * max(1 - miss, knobs.guard * miss)
-        _correct(weights, covariance, direction, gain, miss, curve, knobs.drift)
+        miss = 1 - chances[int(label)]
+        if miss > 1e-6:
+            chances[int(label)] = -miss
+            for v in range(len(heard)):
+                lead = 0.0
+                for k in range(classes):
+                    lead -= chances[k] * memo[slot, heard[v], k]
+                room.direction[v] = lead / miss
+            # A confident mistake has almost no curvature, and would throw the weights far.
+            _correct(belief, room, miss, miss * max(1 - miss, miss / 8), steps.x[i, AGE])
 
 
-@kernel
-def _mix_numbers(belief: Belief, steps: Steps, answers: np.ndarray, knobs: Knobs) -> None:
-    weights, covariance, miss = belief
-    memo, votes = steps.memo, len(weights)
-    direction, gain = np.empty(votes), np.empty(votes)
+@kernel(lean=True)
+def _mix_numbers(belief: Belief, room: Room, steps: Steps, answers: np.ndarray) -> None:
+    (weights, _, miss), (heard, direction, spare) = belief, room
     for i in range(len(steps.slots)):
         label, slot = steps.labels[i], steps.slots[i]
-        middle = 0.0
-        for v in range(votes):
-            middle += memo[slot, v, 0] / votes
-        answer = middle
-        for v in range(votes):
-            direction[v] = memo[slot, v, 0] - middle
+        for v in range(len(heard)):
+            direction[v] = steps.memo[slot, heard[v], 0]
+        answer = _median(direction)
+        for v in range(len(heard)):
+            direction[v] -= answer
+            spare[v] = abs(direction[v])
+        leash = LEASH * _median(spare)
+        for v in range(len(heard)):
+            direction[v] = min(max(direction[v], -leash), leash)
             answer += weights[v] * direction[v]
         error = label - answer
         if np.isnan(label):
             answers[slot, 0] = answer
-        elif abs(error) > 0:
+        elif abs(error) > 1e-60:
             miss[1] += 1
-            miss[0] += (abs(error) - miss[0]) / min(miss[1], 300)
-            curve = 1 / (miss[0] * max(abs(error), knobs.huber * miss[0]))
-            _correct(weights, covariance, direction, gain, error * curve, curve, knobs.drift)
+            size = min(abs(error), 30 * miss[0]) if miss[0] else abs(error)
+            miss[0] += (size - miss[0]) / min(miss[1], 300.0)
+            curve = 1 / (miss[0] * max(abs(error), miss[0] / 4))
+            _correct(belief, room, error * curve, curve, steps.x[i, AGE])
 
 
-@kernel
-def _correct(
-    weights: np.ndarray,
-    covariance: np.ndarray,
-    direction: np.ndarray,
-    gain: np.ndarray,
-    slope: float,
-    curve: float,
-    drift: float,
-) -> None:
-    """One step of the filter, for a loss with this slope and curvature along `direction`."""
-    votes = Index(len(weights))
-    for v in range(votes):
+@kernel(lean=True)
+def _median(values: np.ndarray) -> float:
+    """The greatest value with at most half of the others below it; NaN if all are."""
+    median = np.nan
+    for v in range(len(values)):
+        lower = 0
+        for u in range(len(values)):
+            lower += values[u] < values[v]
+        if 2 * lower <= len(values) and not values[v] <= median:
+            median = values[v]
+    return median
+
+
+@kernel(lean=True)
+def _correct(belief: Belief, room: Room, slope: float, curve: float, delay: float) -> None:
+    """One step of the filter, for a loss with this slope and curvature along the direction."""
+    (weights, covariance, _), (_, direction, gain) = belief, room
+    for v in range(len(gain)):
         gain[v] = 0
-    for u in range(votes):
-        for v in range(votes):
+    for u in range(len(gain)):
+        for v in range(len(gain)):
             gain[v] += covariance[u, v] * direction[u]
     doubt = 0.0
-    for v in range(votes):
+    for v in range(len(gain)):
         doubt += gain[v] * direction[v]
     shrink = 1 / (1 + curve * max(doubt, 0.0))
-    for u in range(votes):
+    # The later labels come, the less use it is to chase the weights that suited them.
+    wander = WANDER / (1 + min(max(np.float64(delay), 0.0), 160.0) / 8)
+    for u in range(len(gain)):
         weights[u] += gain[u] * slope * shrink
-        for v in range(votes):
+        for v in range(len(gain)):
             covariance[u, v] -= gain[u] * gain[v] * (curve * shrink)
-        if covariance[u, u] < 0.05:
-            covariance[u, u] += drift
+        if covariance[u, u] < CLASS_DOUBT:
+            covariance[u, u] += wander

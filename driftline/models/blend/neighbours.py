@@ -6,129 +6,136 @@ from typing import NamedTuple
 import numpy as np
 
 from driftline.core.jit import kernel
+from driftline.core.state import require_within
 from driftline.models.blend.inputs import NOTES
 from driftline.models.blend.member import Index, Member, Steps, cast_vote
 from driftline.models.blend.memory import WRAP, Memory, scaled
 
-T = dict(window=1024, short=48, k=8, axes=24, sharp=8.0, floor=0.1, power=1.0)
-
-
-class Knobs(NamedTuple):
-    short: int
-    k: int
-    sharp: float
-    floor: float
+WINDOW = 2_048  # labels; a power of two
+AXES = 24
+LANES = 64  # the first vote is among so many of the newest rows
+NEAREST = 8
+SHARPNESS = 8.0  # how fast a neighbour's say falls as it lies further off than the nearest
+FAR = 0x7F000000  # the bits of a huge float32
 
 
 class Space(NamedTuple):
     points: np.ndarray  # [AXES, WINDOW] float32; label n is at n % WINDOW
     inputs: np.ndarray  # [AXES]
-    axes: np.ndarray  # [AXES, 4] float32: centre, gain, weight, and the most that it may add
+    weights: np.ndarray  # [AXES] float32; negative for a column of categories
 
 
 class Neighbours(Member):
-    """Votes twice: by the whole window, and by its newest rows."""
+    """Votes twice: by the newest rows, and by the whole window."""
 
-    votes = 2
+    name = "neighbours"
+    start_weights = (0.05, 0.1)
 
-    def __init__(self, first: int, seed: int) -> None:
-        super().__init__(first, seed)
-        axes = T["axes"]
-        self.arrays = Space(
-            np.zeros((axes, T["window"]), np.float32),
-            np.zeros(axes, np.int64),
-            np.zeros((axes, 4), np.float32),
-        )
+    def reset(self) -> None:
+        points = np.zeros((AXES, WINDOW), np.float32)
+        self.arrays = Space(points, np.zeros(AXES, np.int64), np.zeros(AXES, np.float32))
 
     def refresh(self, memory: Memory) -> None:
-        points, inputs, axes = self.arrays
-        chosen = NOTES + np.argsort(-memory.importance[NOTES:], kind="stable")[: len(inputs)]
-        weight = memory.importance[chosen] ** T["power"]
-        coded = memory.roles.categorical[chosen]
-        inputs[: len(chosen)] = chosen
-        axes[: len(chosen)] = np.column_stack(
-            [
-                memory.scales.centre[chosen],
-                np.where(coded, 0, memory.scales.gain[chosen]),
-                weight,
-                weight * np.where(coded, 1, 16),
-            ]
-        )
-        _refill(self.arrays, memory.recent.x, memory.count)
+        chosen = memory.leading_columns(AXES)
+        signs = np.where(memory.roles.categorical[chosen], -1, 1)
+        self.arrays.inputs[: len(chosen)] = chosen
+        self.arrays.weights[: len(chosen)] = signs * memory.importance[chosen]
+        _refill(self.arrays, memory.scales, memory.recent.x, memory.count)
 
     def run(self, steps: Steps, memory: Memory) -> None:
-        _run(
-            self.arrays,
-            memory.recent.y,
-            steps,
-            self.first,
-            Knobs(T["short"], T["k"], T["sharp"], T["floor"]),
-        )
+        _run(self.arrays, memory.scales, memory.recent.y, steps, self.first)
+
+    def check(self) -> None:
+        require_within(self.arrays.inputs, 0, NOTES + self.layout.width, "a neighbour's axis")
 
 
-@kernel(inline=True)
-def _position(axes: np.ndarray, a: int, value: float) -> float:
-    """Codes, which have no gain, lie so far apart that any two differ by the axis's most."""
-    spot = scaled(value, axes[a, 0], axes[a, 1]) if axes[a, 1] else max(value, -1.0)
-    return np.float32(spot * axes[a, 2])
+@kernel(lean=True)
+def _position(space: Space, scales: np.ndarray, axis: int, x: np.ndarray, i: int) -> np.float32:
+    j, weight = space.inputs[axis], space.weights[axis]
+    return np.float32(weight * (scaled(x[i, j], scales, j) if weight > 0 else max(x[i, j], -1.0)))
 
 
-@kernel
-def _refill(space: Space, x: np.ndarray, count: int) -> None:
-    points, inputs, axes = space
-    window = points.shape[1]
-    for n in range(max(count - window, 0), count):
-        for a in range(len(inputs)):
-            points[a, n & (window - 1)] = _position(axes, a, x[n & WRAP, inputs[a]])
+@kernel(lean=True)
+def _refill(space: Space, scales: np.ndarray, x: np.ndarray, count: int) -> None:
+    for n in range(max(count - WINDOW, 0), count):
+        for axis in range(AXES):
+            if space.weights[axis]:
+                space.points[axis, n & (WINDOW - 1)] = _position(space, scales, axis, x, n & WRAP)
 
 
 @kernel
-def _run(space: Space, y: np.ndarray, steps: Steps, first: int, knobs: Knobs) -> None:
-    points, inputs, axes = space
-    x, memo, window = steps.x, steps.memo, points.shape[1]
-    distances = np.empty(window, np.float32)
-    nearest, labels = np.empty(knobs.k, np.float32), np.empty(knobs.k)
-    tally = np.empty(memo.shape[2])
-    for i in range(len(x)):
-        known, slot = steps.known[i], steps.slots[i]
-        if not np.isnan(steps.labels[i]):
-            for a in range(len(inputs)):
-                points[a, known & (window - 1)] = _position(axes, a, x[i, inputs[a]])
-            continue
-        held = min(known, window)
-        for n in range(Index(held)):
+def _run(
+    space: Space,
+    scales: np.ndarray,
+    y: np.ndarray,
+    steps: Steps,
+    first: int,
+) -> None:
+    points, _, weights = space
+    distances, keys = np.empty(points.shape[1], np.float32), np.empty(points.shape[1], np.int32)
+    lanes, tally = np.empty(LANES, np.int32), np.empty(steps.memo.shape[2])
+    for i in range(len(steps.x)):
+        known, asked = steps.known[i], np.isnan(steps.labels[i])
+        for n in range(len(distances) if asked else 0):
             distances[n] = 0
-        for a in range(Index(len(inputs))):
-            spot, most = _position(axes, a, x[i, inputs[a]]), axes[a, 3]
-            for n in range(Index(held if most else 0)):
-                gap = abs(points[a, n] - spot)
+        for axis in range(AXES):
+            if not weights[axis]:
+                break
+            spot = _position(space, scales, axis, steps.x, i)
+            most = np.float32(-weights[axis] if weights[axis] < 0 else 16)  # codes differ or not
+            for n in range(len(distances) if asked else 0):
+                gap = abs(points[axis, n] - spot)
                 distances[n] += gap if gap < most else most
-        for r in range(knobs.k):
-            nearest[r], labels[r] = np.inf, 0
-        age = 0
+            if not asked:
+                points[axis, known & (WINDOW - 1)] = spot
+        if not asked:
+            continue
+        # A distance's bits sort as it does. With the age in the lowest ones, one number has both.
+        for n in range(len(keys)):
+            bits = np.float32(distances[n]).view(np.int32)
+            keys[n] = bits & -WINDOW | (known - 1 - n) & (WINDOW - 1) if n < known else FAR
         for vote in range(2):
-            worst = nearest[knobs.k - 1]
-            while age < min(held, window if vote else knobs.short):
-                age += 1
-                distance = distances[Index((known - age) & (window - 1))]
-                if distance < worst:
-                    r = knobs.k - 1
-                    while r and nearest[r - 1] > distance:
-                        nearest[r], labels[r] = nearest[r - 1], labels[r - 1]
-                        r -= 1
-                    nearest[r], labels[r] = distance, y[(known - age) & WRAP]
-                    worst = nearest[knobs.k - 1]
-            for k in range(len(tally)):
-                tally[k] = 0
-            total = 1e-12
-            for r in range(min(knobs.k, held)):
-                weight = math.exp(-knobs.sharp * (nearest[r] - nearest[0]) / (nearest[r] + 1e-9))
-                total += weight
-                if steps.classify:
-                    tally[int(labels[r])] += weight
-                else:
-                    tally[0] += weight * labels[r]
-            if steps.classify:
-                cast_vote(memo, slot, first + vote, tally, knobs.floor)
-            else:
-                memo[slot, first + vote, 0] = tally[0] / total
+            _fill_lanes(keys, known, vote > 0, lanes)
+            _vote(lanes, y, tally, steps, i, first + vote)
+
+
+@kernel(lean=True)
+def _fill_lanes(keys: np.ndarray, known: int, whole: bool, lanes: np.ndarray) -> None:
+    """The newest rows, or each lane's nearest: two close neighbours seldom share a lane."""
+    for lane in range(len(lanes)):
+        lanes[lane] = FAR if whole else keys[(known - 1 - lane) & (WINDOW - 1)]
+    for block in range(len(keys) // len(lanes) if whole else 0):
+        start = Index(block * len(lanes))
+        for lane in range(len(lanes)):
+            lanes[lane] = min(lanes[lane], keys[start + Index(lane)])
+
+
+@kernel(lean=True)
+def _vote(
+    lanes: np.ndarray,
+    y: np.ndarray,
+    tally: np.ndarray,
+    steps: Steps,
+    i: int,
+    row: int,
+) -> None:
+    for k in range(len(tally)):
+        tally[k] = 0
+    total, least, taken = 1e-12, 0.0, np.int32(-1)
+    for rank in range(min(NEAREST, steps.known[i])):
+        key = np.int32(FAR)
+        for lane in range(len(lanes)):
+            key = min(key, lanes[lane] if lanes[lane] > taken else np.int32(FAR))
+        taken, n = key, steps.known[i] - 1 - (key & (WINDOW - 1))
+        distance = np.int32(key & -WINDOW).view(np.float32)
+        least = least if rank else distance
+        weight = math.exp(-SHARPNESS * (distance - least) / (distance + 1e-9))
+        total += weight
+        if steps.classify:
+            tally[int(y[n & WRAP])] += weight
+        else:
+            tally[0] += weight * y[n & WRAP]
+    if steps.classify:
+        cast_vote(steps.memo, steps.slots[i], row, tally, 0.1)
+    else:
+        steps.memo[steps.slots[i], row, 0] = tally[0] / total

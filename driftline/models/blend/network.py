@@ -1,4 +1,7 @@
-"""A network with one hidden layer, which learns each label and replays a few earlier ones."""
+"""A network with one hidden layer, which learns each label and replays a few earlier ones.
+
+Its updates are single sparse steps between predictions, where `core.network` trains on batches.
+"""
 
 import math
 from typing import NamedTuple
@@ -8,197 +11,202 @@ import numpy as np
 from driftline.core.jit import kernel
 from driftline.core.random import random_state, uniform
 from driftline.core.rows import Layout
+from driftline.core.state import require_within
 from driftline.models.blend.inputs import NOTES
-from driftline.models.blend.member import Index, Member, Steps, widened
-from driftline.models.blend.memory import REACH, WRAP, Memory, Recent, Scales, scaled
+from driftline.models.blend.member import Index, Member, Steps, cast_vote, widened
+from driftline.models.blend.memory import REACH, WRAP, Memory, Recent, scaled
 from driftline.models.scores import softmax
 
-T = dict(replays=5, rate=0.02, out=0.02, skew=2.0, decay=1e-4, avg=0.03, power=0.5, init=1.0)
 UNITS = 64
-EMBEDDINGS = 2_048  # rows of weights that all categories share, by hashing
-
-
-class Knobs(NamedTuple):
-    replays: int
-    rate: float
-    out: float
-    skew: float
-    decay: float
-    avg: float
+EMBEDDINGS = 2_048  # rows of the first layer that all categories share, by hashing
+BIAS = EMBEDDINGS  # the row after them; then each input has one
+REPLAYS = 4
+SKEW = 2  # how strongly replays favour the newest labels
+HIDDEN_RATE, OUTPUT_RATE = 0.02, 0.02
+NUMBER_RATE = 0.25  # times those
+LARGEST_ERROR = 0.5  # of a number, in spreads of the labels, that a step follows
+UPKEEP = 16  # labels between rounds of decay and averaging
+DECAY, AVERAGING = 0.0016, 0.03  # in one such round
+LENGTH = 3.0
+POWER = 0.5
+LEARNER, AVERAGE = range(2)
 
 
 class Weights(NamedTuple):
-    hidden: (
-        np.ndarray
-    )  # [2, EMBEDDINGS + 1 + inputs, UNITS] float32; the row after the embeddings is the bias
-    output: np.ndarray  # [2, outputs, UNITS + 1]
-    inputs: np.ndarray
-    emphasis: np.ndarray
+    """Each layer twice: as it learns, and as a running average, which is calmer."""
+
+    hidden: np.ndarray  # [2, BIAS + 1 + inputs, UNITS] float32; embeddings are not averaged
+    output: np.ndarray  # [2, outputs, UNITS + 1] float32, the bias last
+    inputs: np.ndarray  # [inputs] uint32: those in use, then zeros
+    emphasis: np.ndarray  # [inputs] what each of them is multiplied by, then zeros
     random: np.ndarray
 
 
-class Network(Member):
-    resizable = ("arrays",)
-    votes = 2
+class View(NamedTuple):
+    """How the memory sees the inputs and the labels."""
 
-    def __init__(self, first: int, seed: int) -> None:
-        super().__init__(first, seed)
-        self.arrays = Weights(
-            np.zeros((2, EMBEDDINGS + 1, UNITS), np.float32),
-            np.zeros((2, 0, UNITS + 1), np.float32),
-            np.zeros(0, np.uint32),
-            np.zeros(0, np.float32),
-            random_state(seed),
-        )
+    scales: np.ndarray
+    categorical: np.ndarray
+    centre: float
+    spread: float
+    stale: int
+
+
+class Pass(NamedTuple):
+    """Room for one row."""
+
+    rows: np.ndarray  # of the first layer, that the row's inputs reach
+    values: np.ndarray  # with which they do
+    units: np.ndarray
+    slopes: np.ndarray
+    scores: np.ndarray
+
+
+class Network(Member):
+    """Votes twice: as it stands, and with its weights averaged over time."""
+
+    name = "network"
+    start_weights = (0.1, 0.15)
+
+    def reset(self) -> None:
+        hidden, output = np.zeros((2, BIAS, UNITS), np.float32), np.zeros((2, 0, 0), np.float32)
+        inputs, emphasis = np.zeros(0, np.uint32), np.zeros(0)
+        self.arrays = Weights(hidden, output, inputs, emphasis, random_state(self.seed))
 
     def grow(self, layout: Layout) -> None:
-        hidden, output = self.arrays.hidden, self.arrays.output
-        rows = EMBEDDINGS + 1 + NOTES + layout.width
-        if hidden.shape[1] < rows:
-            drawn = np.random.default_rng(self.seed).normal(0, 0.3 * T["init"], (rows, UNITS))
-            drawn[:EMBEDDINGS] = 0
-            new = drawn[hidden.shape[1] - (hidden.shape[1] == EMBEDDINGS + 1) :].astype(np.float32)
-            hidden = np.concatenate([hidden[:, : rows - len(new)], np.stack([new, new])], 1)
-        self.arrays = self.arrays._replace(
-            hidden=hidden, output=widened(output, (2, layout.outputs, UNITS + 1))
-        )
+        super().grow(layout)
+        hidden, output, inputs, emphasis, random = self.arrays
+        count, before = NOTES + layout.width, hidden.shape[1]
+        hidden = widened(hidden, (2, BIAS + 1 + count, UNITS))
+        if before < hidden.shape[1]:
+            rng = np.random.default_rng([self.seed, before])
+            hidden[:, before:] = rng.normal(0, 0.3, (hidden.shape[1] - before, UNITS))
+        output = widened(output, (2, layout.outputs, UNITS + 1))
+        inputs, emphasis = widened(inputs, (count,)), widened(emphasis, (count,))
+        self.arrays = Weights(hidden, output, inputs, emphasis, random)
+        singles = (np.zeros(size, np.float32) for size in (count + 2, UNITS, UNITS))
+        self._pass = Pass(np.zeros(count + 2, np.uint32), *singles, np.zeros(layout.outputs))
 
     def refresh(self, memory: Memory) -> None:
-        share = memory.importance
-        inputs = np.flatnonzero((share > 0.01) | (np.arange(len(share)) >= NOTES)).astype(np.uint32)
-        emphasis = share[inputs] ** T["power"]
-        emphasis *= 3 / math.sqrt((emphasis**2).sum() + 1e-30)
-        self.arrays = self.arrays._replace(inputs=inputs, emphasis=emphasis.astype(np.float32))
+        share = memory.importance.copy()
+        share[:NOTES] *= share[:NOTES] > 0.01
+        used, shape = np.flatnonzero(share), share.shape
+        share = share[used] ** POWER
+        self.arrays.inputs[:] = widened(used, shape)
+        self.arrays.emphasis[:] = widened(LENGTH * share / math.sqrt((share**2).sum() or 1), shape)
 
     def run(self, steps: Steps, memory: Memory) -> None:
-        k = Knobs(T["replays"], T["rate"], T["out"], T["skew"], T["decay"], T["avg"])
-        _run(
-            self.arrays,
-            memory.recent,
-            memory.scales,
-            memory.roles.categorical,
-            steps,
-            self.first,
-            k,
-        )
+        centre, spread = memory.label_scale.tolist()
+        view = View(memory.scales, memory.roles.categorical, centre, spread, memory.stale)
+        _run(self.arrays, self._pass, memory.recent, view, steps, self.first)
+
+    def check(self) -> None:
+        require_within(self.arrays.inputs, 0, len(self.arrays.inputs), "an input of the network")
 
 
-@kernel
+@kernel(lean=True)
 def _run(
-    weights: Weights,
-    recent: Recent,
-    scales: Scales,
-    categorical: np.ndarray,
-    steps: Steps,
-    first: int,
-    knobs: Knobs,
+    weights: Weights, work: Pass, recent: Recent, view: View, steps: Steps, first: int
 ) -> None:
-    hidden, output, inputs, emphasis, random = weights
-    centre, gain, label_scale = scales
-    memo, outputs = steps.memo, output.shape[1]
-    rows, values = np.empty(len(inputs) + 2, np.uint32), np.empty(len(inputs) + 2, np.float32)
-    units, slopes = np.empty(UNITS, np.float32), np.empty(UNITS, np.float32)
-    scores = np.empty(outputs)
-    x, kept, y = steps.x, recent.x, recent.y
-    for i in range(len(x)):
-        known = steps.known[i]
-        if np.isnan(steps.labels[i]):
-            size = _encode(x, i, inputs, emphasis, centre, gain, categorical, rows, values)
-            for vote in range(2):
-                _forward(hidden, output, vote, rows, values, size, units, scores)
-                if steps.classify:
-                    softmax(scores)
-                for k in range(outputs):
-                    number = label_scale[0] + scores[k] * label_scale[1]
-                    memo[steps.slots[i], first + vote, k] = (
-                        math.log(scores[k] + 1e-4) if steps.classify else number
-                    )
-            continue
-        for replay in range(knobs.replays + 1):
-            age = int(uniform(random) ** knobs.skew * min(known, REACH - 1)) if replay else 0
-            place = (known - age) & WRAP
-            size = _encode(kept, place, inputs, emphasis, centre, gain, categorical, rows, values)
-            _forward(hidden, output, 0, rows, values, size, units, scores)
+    scores = work.scores
+    for i in range(len(steps.x)):
+        known, asked, size = steps.known[i], np.isnan(steps.labels[i]), 0
+        # A prediction takes a turn for each vote; a label one for itself and one for each replay.
+        for turn in range(2 if asked else 1 + REPLAYS):
+            reach = min(known - view.stale, REACH - 1) if turn and not asked else 0
+            place = (known - (int(uniform(weights.random) ** SKEW * reach) if reach else 0)) & WRAP
+            if not (asked and turn):
+                x, row = (steps.x, i) if asked else (recent.x, place)
+                size = _encode(weights, work, view, x, row)
+            _forward(weights, work, size, turn if asked else LEARNER)
             if steps.classify:
                 softmax(scores)
-                scores[int(y[place])] -= 1
+            if asked and steps.classify:
+                cast_vote(steps.memo, steps.slots[i], first + turn, scores, 1e-3)
+            elif asked:
+                steps.memo[steps.slots[i], first + turn, 0] = view.centre + scores[0] * view.spread
             else:
-                error = scores[0] - (y[place] - label_scale[0]) / label_scale[1]
-                scores[0] = min(max(error, -0.3), 0.3)
-            _backward(hidden, output, rows, values, size, units, slopes, scores, knobs)
-        if known % 16 == 0:
-            pace = np.float32(max(knobs.avg, 3 / (known / 16 + 3)))
-            keep = np.float32(1 - 16 * knobs.decay)
-            for r in range(len(inputs) + 1):
-                row = Index(EMBEDDINGS + (inputs[r - 1] + 1 if r else 0))
-                for u in range(Index(UNITS)):
-                    hidden[0, row, u] = hidden[0, row, u] * keep + np.float32(1e-20)
-                    hidden[1, row, u] += pace * (hidden[0, row, u] - hidden[1, row, u])
-            for k in range(Index(outputs)):
-                for u in range(Index(UNITS + 1)):
-                    output[0, k, u] = output[0, k, u] * keep + np.float32(1e-20)
-                    output[1, k, u] += pace * (output[0, k, u] - output[1, k, u])
+                if steps.classify:
+                    scores[int(recent.y[place])] -= 1
+                else:
+                    error = scores[0] - (recent.y[place] - view.centre) / view.spread
+                    scores[0] = NUMBER_RATE * min(max(error, -LARGEST_ERROR), LARGEST_ERROR)
+                _backward(weights, work, size)
+        if not asked and known % UPKEEP == 0:
+            pace = max(AVERAGING, 3 / ((known - view.stale) / UPKEEP + 3))
+            for layer, start in ((weights.hidden, BIAS), (weights.output, 0)):
+                _keep_up(layer, start, np.float32(pace))
 
 
-@kernel(inline=True)
-def _encode(x, i, inputs, emphasis, centre, gain, categorical, rows, values):
-    """List the rows of the first layer that the inputs reach, and their values."""
-    rows[0], values[0] = EMBEDDINGS, 1
-    size = Index(1)
-    for a in range(Index(len(inputs))):
-        j = inputs[a]
-        value = x[Index(i), j]
-        if categorical[j]:
-            rows[size] = (int(max(value, -1)) + 157 * j) & (EMBEDDINGS - 1)
-            values[size] = emphasis[a]
+@kernel(lean=True)
+def _encode(weights: Weights, work: Pass, view: View, x: np.ndarray, i: int) -> int:
+    """List the rows of the first layer that row `i` reaches; zeros reach none."""
+    rows, values = work.rows, work.values
+    rows[0], values[0], size = BIAS, 1, 1
+    for a in range(len(weights.inputs)):
+        j, value = weights.inputs[a], weights.emphasis[a]
+        if not value:
+            break
+        row = BIAS + 1 + j
+        if view.categorical[j]:
+            row = (int(max(x[i, j], -1.0)) + 157 * j) & (EMBEDDINGS - 1)
         else:
-            rows[size] = EMBEDDINGS + 1 + j
-            values[size] = scaled(value, centre[j], gain[j]) * emphasis[a]
-        size += Index(values[size] != 0)
+            value *= scaled(x[i, j], view.scales, j)
+        rows[Index(size)], values[Index(size)] = row, value
+        size += abs(value) > 1e-9
     return size
 
 
-@kernel(inline=True)
-def _forward(hidden, output, copy, rows, values, size, units, scores):
-    for u in range(Index(UNITS)):
+@kernel(lean=True)
+def _forward(weights: Weights, work: Pass, size: int, copy: int) -> None:
+    hidden, output = weights.hidden, weights.output
+    rows, values, units, _, scores = work
+    for u in range(len(units)):
         units[u] = 0
     for r in range(size):
         row, value = rows[r], values[r]
-        which = Index(copy if row >= EMBEDDINGS else 0)
-        for u in range(Index(UNITS)):
-            units[u] += value * hidden[which, row, u]
-    for u in range(Index(UNITS)):
+        source = Index(copy if row >= BIAS else LEARNER)
+        for u in range(len(units)):
+            units[u] += value * hidden[source, row, u]
+    for u in range(len(units)):
         units[u] = units[u] if units[u] > 0 else np.float32(0)
-    which = Index(copy)
-    for k in range(Index(len(scores))):
-        a = b = c = d = np.float32(0)
-        for u in range(0, UNITS, 4):
-            a += units[u] * output[which, k, u]
-            b += units[u + 1] * output[which, k, u + 1]
-            c += units[u + 2] * output[which, k, u + 2]
-            d += units[u + 3] * output[which, k, u + 3]
-        scores[k] = a + b + c + d + output[which, k, UNITS]
+    for k in range(len(scores)):
+        even = odd = np.float32(0)  # two sums, so that neither addition waits for the other
+        for u in range(UNITS // 2):
+            even += units[2 * u] * output[Index(copy), k, 2 * u]
+            odd += units[2 * u + 1] * output[Index(copy), k, 2 * u + 1]
+        scores[k] = even + odd + output[Index(copy), k, UNITS]
 
 
-@kernel(inline=True)
-def _backward(hidden, output, rows, values, size, units, slopes, errors, knobs):
-    for u in range(Index(UNITS)):
+@kernel(lean=True)
+def _backward(weights: Weights, work: Pass, size: int) -> None:
+    """One step down, for the errors in `work.scores`."""
+    hidden, output = weights.hidden, weights.output
+    rows, values, units, slopes, errors = work
+    has_moved = False
+    for u in range(len(units)):
         slopes[u] = 0
-    moved = False
-    for k in range(Index(len(errors))):
-        if abs(errors[k]) < 0.003:
-            continue
-        moved = True
-        error, step = np.float32(errors[k]), np.float32(errors[k] * knobs.out)
-        for u in range(Index(UNITS)):
-            slopes[u] += error * output[0, k, u]
-            output[0, k, u] -= step * units[u]
-        output[0, k, UNITS] -= step
-    if moved:
-        rate = np.float32(knobs.rate)
-        for u in range(Index(UNITS)):
-            slopes[u] = slopes[u] * rate if units[u] > 0 else np.float32(0)
-        for r in range(size):
-            row, value = rows[r], values[r]
-            for u in range(Index(UNITS)):
-                hidden[0, row, u] -= value * slopes[u]
+    for k in range(len(errors)):
+        if abs(errors[k]) > 0.003:
+            has_moved = True
+            back, step = np.float32(errors[k] * HIDDEN_RATE), np.float32(errors[k] * OUTPUT_RATE)
+            for u in range(len(units)):
+                slopes[u] += back * output[LEARNER, k, u]
+                output[LEARNER, k, u] -= step * units[u]
+            output[LEARNER, k, UNITS] -= step
+    for u in range(len(units)):
+        slopes[u] = slopes[u] if units[u] > 0 else np.float32(0)
+    for r in range(size if has_moved else 0):
+        row, value = rows[r], values[r]
+        for u in range(len(units)):
+            hidden[LEARNER, row, u] -= value * slopes[u]
+
+
+@kernel(lean=True)
+def _keep_up(layer: np.ndarray, start: int, pace: np.float32) -> None:
+    """Decay and average the weights. The tiny term keeps them from slow subnormal numbers."""
+    for row in range(Index(start), Index(layer.shape[1])):
+        for u in range(layer.shape[2]):
+            weight = layer[LEARNER, row, u] * np.float32(1 - DECAY) + np.float32(1e-15)
+            layer[LEARNER, row, u] = weight
+            layer[AVERAGE, row, u] += pace * (weight - layer[AVERAGE, row, u])
