@@ -6,20 +6,16 @@ import threading
 from contextlib import ExitStack, closing
 from functools import partial
 
-import numpy as np
-
 from driftline.adapters.kafka.clients import choose_client
 from driftline.adapters.kafka.layout import ensure_topics
 from driftline.adapters.kafka.worker import Worker
 from driftline.adapters.live.logs import log_as_json
+from driftline.adapters.live.rehearsal import rehearse, shorten_pauses
 from driftline.adapters.live.start import check_settings, new_loop
 from driftline.adapters.settings import Settings
 from driftline.pipeline.options import Options
-from driftline.pipeline.stealthy import Stealthy
 
 log = logging.getLogger(__name__)
-
-REHEARSAL_ROWS = 400
 
 
 def run_worker(settings: Settings) -> None:
@@ -41,7 +37,8 @@ def run_worker(settings: Settings) -> None:
         log_as_json(settings.log_level.upper())
         fields |= {"shards": layout.shards, "created_topics": created}
         log.info("starting", extra={"fields": fields})
-        _rehearse(options)
+        rehearse(options)
+        shorten_pauses()
         worker.run(stop)
 
 
@@ -51,12 +48,3 @@ def _stop_on_signals() -> threading.Event:
         # From another thread, because the interrupted one may hold the event's lock.
         signal.signal(number, lambda *_: threading.Thread(target=stop.set).start())
     return stop
-
-
-def _rehearse(options: Options) -> None:
-    """Load kernels and libraries on made-up rows, so that neither events nor a takeover wait."""
-    loop = Stealthy(options.model, options.detector, task=options.task)
-    values = np.random.default_rng(0).random((REHEARSAL_ROWS, 2))
-    labels = values[:, 0] if options.task == "regress" else values[:, 0] > 0.5
-    ids = list(range(REHEARSAL_ROWS))
-    loop.process(values, ids, ids, labels, [row + 1 for row in ids])

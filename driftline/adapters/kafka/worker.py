@@ -21,7 +21,7 @@ from driftline.pipeline.stealthy import Stealthy
 
 log = logging.getLogger(__name__)
 
-POLL_SECONDS = 0.2
+POLL_SECONDS = 0.1
 STOP_SECONDS = 20.0  # for the last transactions; Kubernetes allows 30
 STUCK_SECONDS = 600.0  # a shard that takes this long over one step or restore never will finish
 
@@ -94,8 +94,9 @@ class Worker:
 
     def run(self, stop: threading.Event) -> None:
         """Until `stop` is set, or an error that no retry can mend is raised."""
-        settings = self._settings
-        member = self._client.member(settings.name, settings.topics.state, settings.session_seconds)
+        settings, member = self._settings, self._join(stop)
+        if member is None:
+            return
         context = Context(
             settings,
             self._client,
@@ -121,6 +122,16 @@ class Worker:
     def shards(self) -> dict[int, Shard]:
         threads = list(self._threads.items())
         return {number: shard for number, thread in threads if (shard := thread.shard)}
+
+    def _join(self, stop: threading.Event) -> Member | None:
+        settings, backoff = self._settings, Backoff(stop)
+        while not stop.is_set():
+            try:
+                topic = settings.topics.state
+                return self._client.member(settings.name, topic, settings.session_seconds)
+            except Outage as error:
+                backoff.wait_after(error)
+        return None
 
     def _follow_group(self, member: Member, context: Context, stop: threading.Event) -> None:
         backoff = Backoff(stop)

@@ -14,6 +14,7 @@ from driftline.core.spans import parse_seconds
 CALL_SECONDS = 30.0  # the longest wait for an answer from the brokers
 POLL_INTERVAL_SECONDS = 300.0  # a worker that stops polling for this long loses its shards
 FETCH_WAIT_MS = 50
+NOT_A_MEMBER = "the worker has lost its place in the group"
 
 # Exactly-once rests on these, or they have options of their own.
 _RESERVED = {
@@ -133,7 +134,10 @@ class Member(Protocol):
     def has_joined(self) -> bool: ...
 
     def membership(self) -> Any:
-        """Proof of membership for `Writer.send_offsets`. Any thread may ask."""
+        """Proof of membership for `Writer.send_offsets`. Any thread may ask.
+
+        Without a place in the group it raises, since the brokers do not check an empty proof.
+        """
 
     def close(self) -> None: ...
 
@@ -163,6 +167,9 @@ class Client(ABC):
 
     def unreachable(self, cause: object) -> str:
         return self.redacted(f"cannot reach Kafka at {self.bootstrap}: {cause}")
+
+    def silence(self) -> Outage:
+        return Outage(self.unreachable(f"no answer in {CALL_SECONDS:g} s"))
 
     def redacted(self, text: object) -> str:
         """A client's message without the secrets that it was given."""

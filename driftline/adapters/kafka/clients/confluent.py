@@ -1,6 +1,8 @@
 """The client interface on confluent-kafka."""
 
 import logging
+import threading
+import time
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from typing import Any
@@ -20,6 +22,7 @@ from confluent_kafka import (
 from driftline.adapters.kafka.clients.base import (
     CALL_SECONDS,
     FETCH_WAIT_MS,
+    NOT_A_MEMBER,
     Client,
     Edge,
     Message,
@@ -231,7 +234,7 @@ class ConfluentWriter:
         if self._errors:
             raise self._client.failure(self._errors[0])
         if unsent:
-            raise Outage(self._client.unreachable(f"no answer in {CALL_SECONDS:g} s"))
+            raise self._client.silence()
 
     def begin(self) -> None:
         with self._client.translated():
@@ -258,11 +261,12 @@ class ConfluentMember:
         assignor = {"partition.assignment.strategy": "cooperative-sticky"}
         self._consumer = client.build(Consumer, {**_CONSUMER, **assignor, **settings})
         self._consumer.subscribe([topic])
-        self._closed = False
+        self._lock, self._closed = threading.Lock(), False
 
     def poll(self, seconds: float) -> set[int]:
+        time.sleep(seconds)  # not inside the consumer, which admits one thread at a time
         with self._client.translated():
-            message = self._consumer.poll(seconds)
+            message = self._consumer.poll(0)
             owned = self._consumer.assignment()
             self._consumer.pause(owned)
         if message is not None and message.error():
@@ -273,11 +277,13 @@ class ConfluentMember:
         return bool(self._consumer.memberid())
 
     def membership(self) -> Any:
-        if self._closed:
-            raise Outage("the worker has left its group")
-        return self._consumer.consumer_group_metadata()
+        with self._lock:
+            if self._closed or not self.has_joined():
+                raise Outage(NOT_A_MEMBER)
+            return self._consumer.consumer_group_metadata()
 
     def close(self) -> None:
-        self._closed = True
+        with self._lock:
+            self._closed = True
         with suppress(KafkaException):
             self._consumer.close()

@@ -2,9 +2,11 @@
 
 import logging
 import threading
+import time
 from collections.abc import Callable, Collection, Iterator, Mapping
-from concurrent.futures import Future
+from concurrent.futures import Future, wait
 from contextlib import contextmanager, suppress
+from functools import partial
 from typing import Any
 
 import msgspec
@@ -16,6 +18,7 @@ from kafka.structs import OffsetAndMetadata
 from driftline.adapters.kafka.clients.base import (
     CALL_SECONDS,
     FETCH_WAIT_MS,
+    NOT_A_MEMBER,
     Client,
     Edge,
     Message,
@@ -30,6 +33,9 @@ from driftline.adapters.kafka.clients.base import (
 )
 from driftline.adapters.settings.kafka import Connection
 from driftline.core.errors import SettingError, unknown
+
+# It warns whenever another thread has held the interpreter for a tenth of a second.
+logging.getLogger("kafka.net.selector").setLevel(logging.ERROR)
 
 _REFUSALS = (
     errors.AuthorizationError,
@@ -97,20 +103,10 @@ class KafkaPython(Client):
             raise kind(self.redacted(f"Kafka: {error}")) from None
 
     def call(self, function: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
-        """Call in a thread that can be left behind: many of the client's waits have no limit."""
-        result: Future[Any] = Future()
-
-        def run() -> None:
-            try:
-                result.set_result(function(*arguments, **options))
-            except Exception as error:
-                result.set_exception(error)
-
-        thread = threading.Thread(target=run, name="kafka-call", daemon=True)
-        thread.start()
-        thread.join(CALL_SECONDS)
-        if not result.done():
-            raise Outage(self.unreachable(f"no answer in {CALL_SECONDS:g} s"))
+        """Many of the client's own waits have no limit."""
+        result = _in_background(partial(function, *arguments, **options))
+        if wait([result], CALL_SECONDS).not_done:
+            raise self.silence()
         with self.translated():
             return result.result()
 
@@ -253,26 +249,52 @@ class KafkaPythonMember:
         assignor = {"partition.assignment.strategy": (CooperativeStickyAssignor,)}
         self._consumer = client.build(KafkaConsumer, {**_CONSUMER, **assignor, **settings})
         self._consumer.subscribe([topic])
+        # Or the first assignment may be made before the topic is known, and be empty.
+        client.call(self._consumer.partitions_for_topic, topic)
+        self._polling: Future[Any] | None = None
+        self._began = 0.0
 
     def poll(self, seconds: float) -> set[int]:
-        with self._client.translated():
-            self._consumer.poll(seconds * 1000)
-            owned = self._consumer.assignment()
-            self._consumer.pause(*owned)
-        return {partition.partition for partition in owned}
+        # If the consumer's poll() times out in mid-join, it can drop the result and never send a
+        # heartbeat again. So the group's half of it is left to run for as long as it takes.
+        if self._polling is None:
+            self._polling = _in_background(self._consumer._coordinator.poll)
+            self._began = time.monotonic()
+        time.sleep(seconds)
+        if self._polling.done():
+            polled, self._polling = self._polling, None
+            with self._client.translated():
+                polled.result()
+        elif time.monotonic() - self._began > CALL_SECONDS:
+            raise self._client.silence()
+        return {partition.partition for partition in self._consumer.assignment()}
 
     def has_joined(self) -> bool:
         return bool(self._consumer.group_metadata().member_id)
 
     def membership(self) -> Any:
         membership = self._consumer.group_metadata()
-        if not membership.member_id:  # the brokers would let such a commit through unchecked
-            raise Outage("the worker has lost its place in the group")
+        if not membership.member_id:
+            raise Outage(NOT_A_MEMBER)
         return membership
 
     def close(self) -> None:
         with suppress(Outage):
             self._client.call(self._consumer.close, timeout_ms=3000)
+
+
+def _in_background(function: Callable[[], Any]) -> Future[Any]:
+    """Runs in a thread that can be left behind, which those of an executor cannot."""
+    result: Future[Any] = Future()
+
+    def run() -> None:
+        try:
+            result.set_result(function())
+        except Exception as error:
+            result.set_exception(error)
+
+    threading.Thread(target=run, name="kafka-call", daemon=True).start()
+    return result
 
 
 def _typed(name: str, value: Any) -> Any:
