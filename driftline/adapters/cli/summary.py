@@ -12,7 +12,7 @@ from driftline.adapters.cli import printable
 from driftline.adapters.report import Table, wording
 from driftline.evaluation.demo import Demo
 from driftline.evaluation.result import BacktestResult
-from driftline.pipeline.events import Drift
+from driftline.pipeline.events import Drift, Notice
 
 _MOST_DRIFTS = 8
 
@@ -36,7 +36,8 @@ def print_demo(demo: Demo) -> None:
     _print_verdict(wording.demo_verdict(demo), wording.demo_detail(demo))
     print_table(wording.scores(demo.adaptive, demo.frozen))
     changes = [(change.row, "change", change.story) for change in demo.changes]
-    _print_events(sorted(changes + [_drift_line(drift) for drift in demo.adaptive.drifts]))
+    notices = [(e.row, "notice", e.summary) for e in demo.adaptive.events if isinstance(e, Notice)]
+    _print_events(sorted([*changes, *map(_drift_line, demo.adaptive.drifts), *notices]))
 
 
 def print_table(table: Table) -> None:

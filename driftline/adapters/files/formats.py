@@ -14,6 +14,7 @@ from driftline.adapters.files.source import LINE, Source, piece_rows
 from driftline.core.errors import unknown
 from driftline.core.limits import MAX_FEATURES, MAX_NESTING
 
+_PIECES_PER_READ = 5
 # Numbers stay text, so that a label comes back spelt as it was.
 _JSON = json.JSONDecoder(parse_float=str, parse_int=str, parse_constant=str)
 
@@ -32,11 +33,13 @@ def raw_pieces(source: Source) -> Iterator[pl.DataFrame]:
 
 def read_parquet(source: Source) -> Iterator[pl.DataFrame]:
     try:
-        scan = pl.scan_parquet(source.path, glob=False, n_rows=source.settings.rows)
-        scan = _unnested(source, scan)
-        size = piece_rows(len(scan.collect_schema()))
-        for frame in scan.with_row_index(LINE, 1).collect_batches(chunk_size=size):
-            yield pl.DataFrame([tidy(c) if c.dtype == pl.String else c for c in frame])
+        scan = _unnested(source, pl.scan_parquet(source.path, glob=False))
+        size, rows = piece_rows(len(scan.collect_schema())), scan.select(pl.len()).collect().item()
+        # In slices, since polars' own batches read further ahead the longer the file is.
+        for start in range(0, rows, _PIECES_PER_READ * size):
+            part = scan.slice(start, _PIECES_PER_READ * size).collect()
+            for frame in part.with_row_index(LINE, start + 1).iter_slices(size):
+                yield pl.DataFrame([tidy(c) if c.dtype == pl.String else c for c in frame])
     except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as error:
         raise source.error(f"not readable as Parquet: {_first_line(error)}") from None
 

@@ -109,6 +109,10 @@ Reading = Numbers | Times | Flags
 def number_readings(cells: pl.Series, decimal: str) -> Iterator[Numbers]:
     """Those worth trying on a column that starts with these cells."""
     marks = {"auto": ".,", "point": ".", "comma": ","}[decimal]
+    # A point that cannot be a thousands mark rules the decimal comma out, which saves time.
+    has_point = cells.str.contains(r"^-?(0\.\d+|\d*\.(\d\d?|\d{4,}))$").any()
+    if decimal == "auto" and has_point and not cells.str.contains(",", literal=True).any():
+        marks = "."
     yield from map(Numbers, marks)
     # A few values such as 2D and 3D are categories, not measurements.
     if (match := _UNIT.fullmatch(cells[0])) and cells.n_unique() > 20:

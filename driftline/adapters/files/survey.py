@@ -117,8 +117,10 @@ class Evidence:
         if self.dtype != pl.String:
             return [Numbers()] if self.dtype.is_numeric() or self.dtype.is_temporal() else []
         start = cells.drop_nulls().head(SAMPLE_ROWS)
-        if start.cast(pl.Float64, strict=False).null_count():
-            start = cells.filter(~readings.is_missing(cells)).head(SAMPLE_ROWS)
+        is_plain = not start.cast(pl.Float64, strict=False).null_count()
+        if is_plain and not self._settings.date_format:
+            return list(readings.number_readings(start, self._settings.decimal))
+        start = cells.filter(~readings.is_missing(cells)).head(SAMPLE_ROWS)
         if start.is_empty():
             return []
         numbers = readings.number_readings(start, self._settings.decimal)

@@ -23,16 +23,14 @@ def render(page: Page) -> str:
     data = json.dumps(_clipped(msgspec.to_builtins(page)), separators=(",", ":"), allow_nan=False)
     return Template(_asset("page.html")).substitute(
         _fixed_parts(),
-        title=html.escape(f"{page.title[:_LONGEST_TEXT]} - driftline")
-        .encode("ascii", "xmlcharrefreplace")
-        .decode(),
+        title=_escaped(f"{page.title[:_LONGEST_TEXT]} - driftline"),
         data=data.replace("<", "\\u003c"),
     )
 
 
 def notebook_html(result: BacktestResult) -> str:
     """The page in a frame, where it can touch nothing of the notebook around it."""
-    page = html.escape(render(backtest_page(str(result.stealthy.options.target or ""), result)))
+    page = _escaped(render(backtest_page(str(result.stealthy.options.target or ""), result)))
     style = "width:100%;height:760px;border:0"
     frame = f'title="Backtest" sandbox="allow-scripts" style="{style}"'
     return f'<iframe {frame} srcdoc="{page}"></iframe>'
@@ -52,6 +50,11 @@ def _fixed_parts() -> dict[str, str]:
 @cache
 def _asset(name: str) -> str:
     return files(__package__).joinpath("assets", name).read_text("utf-8")
+
+
+def _escaped(text: str) -> str:
+    """In ASCII, so that it reads the same in a document of any encoding."""
+    return html.escape(text).encode("ascii", "xmlcharrefreplace").decode()
 
 
 def _digest(text: str) -> str:

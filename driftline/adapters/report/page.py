@@ -62,6 +62,7 @@ class Page(Struct, kw_only=True):
     incidents: list[Drift] = []
     incident_count: int = 0
     ranking: Table | None = None
+    notices: Table | None = None
     tables: list[Table] = []
     labels: Labels | None = None
     is_live: bool = False

@@ -147,7 +147,8 @@ def _loop_page(kind: str, title: str, stealthy: Stealthy, events: Sequence[Event
             Curve(usual, "baseline", history.errors(USUAL_LABEL)),
         ],
         swaps=_thinned([fit.row for fit in fits if fit.outcome == "swapped"]),
-        tables=[_versions(fits), Table("Notices", ["Row", "What happened"], notices[::-1])],
+        notices=Table("Notices", ["Row", "What happened"], notices[::-1]),
+        tables=[_versions(fits)],
         labels=history.labels(),
         **_drift_parts(history, [e for e in events if isinstance(e, Drift)], kind == "Live"),
     )

@@ -92,15 +92,19 @@ function shift({ feature, summary, bins, before, after }) {
   return el("", el("p.small", el("b", feature), `: ${summary}`), bins.length && [histogram, legend]);
 }
 
+function harm({ hurts, basis }) {
+  if (basis === "estimate") return el(`span.badge.${hurts ? "bad" : ""}`, hurts ? "Likely to hurt" : "No harm estimated");
+  return el(`span.badge.${hurts ? "bad" : "good"}`, hurts ? "Hurts the model" : "No harm seen");
+}
+
 function incident(page, drift) {
   const [first, ...others] = drift.shifts;
-  const harm = drift.harm && el(`span.badge.${drift.harm.hurts ? "bad" : "good"}`, drift.harm.hurts ? "Hurts the model" : "No harm seen");
   const time = timeOf(page.axis, drift.since).slice(0, 10);
   const more = others.length && el("details", el("summary", `${others.length} more`), others.map(shift));
   if (more) Object.assign(more, { id: `drift-${drift.row}`, ontoggle: drawCharts });
   return el(
     "article.card",
-    el(".heading", el("h3", `Drift at row ${whole(drift.row)}`), harm),
+    el(".heading", el("h3", `Drift at row ${whole(drift.row)}`), drift.harm && harm(drift.harm)),
     el("p.small", `Began at row ${whole(drift.since)}${time && `, around ${time}`}. Seen in the ${drift.source}.`),
     el("p", drift.summary || drift.features.join(", ")),
     first && shift(first),
@@ -114,7 +118,7 @@ function incidents(page) {
   if (!shown) return [];
   const which = `The ${shown} ${page.is_live ? "latest" : "largest"} of ${whole(page.incident_count)}`;
   const heading = el(".heading.between", el("h2", "Incidents"), shown < page.incident_count && el("span.small", which));
-  return [heading, el(".incidents", page.incidents.map((drift) => incident(page, drift)))];
+  return [heading, el(".pair", page.incidents.map((drift) => incident(page, drift)))];
 }
 
 function table(content) {
@@ -157,6 +161,7 @@ function show(page) {
     errors(page),
     driftMap(page),
     incidents(page),
+    table(page.notices),
     el(".pair", page.tables.map(table)),
     labels(page),
   ];
