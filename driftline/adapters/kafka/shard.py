@@ -127,7 +127,7 @@ class Shard:
 
     def _work(self) -> None:
         store, learner = self._store, self._learner
-        if learner.snapshot_due and not store.is_snapshotting and not store.has_unwritten:
+        if learner.snapshot_due and not store.is_snapshotting:
             learner.snapshot()
         deadline = time.monotonic() + BATCH_SECONDS
         while not self._tend_fits() and self._feed_slice(self._room()):

@@ -101,6 +101,8 @@ class TopicStore:
             self._due.append(chunks)
             self.is_new = False
         else:
+            # A reader starts at the first chunk, so no later entry may come before that one.
+            self._due.append(islice(chunks, 1))
             self._snapshot = chunks
             self._trim_at = self._admin.offsets([self._partition], "end")[self._partition]
 
