@@ -19,7 +19,8 @@ _ODDS = (1.25, 1.55, 2.2, 3.5, 7.0, 1 / 1.7, 1 / 4)
 _LOG_ODDS = tuple(math.log(odds) for odds in _ODDS)
 _WEIGHTS = (0.04, 0.28, 0.24, 0.24, 0.2, 0.5, 0.5)  # the rises sum to 1, and so do the falls
 _RISES = 5
-_OVERSHOOT = 1.3  # the statistic's mean at a false alarm, over the threshold
+# The statistic's mean at a false alarm, over the threshold. Rare errors move it in larger steps.
+_OVERSHOOT, _RARE_OVERSHOOT, _RARE = 1.3, 1.5, 0.15
 _FALL_SHARE = 0.15  # of the budget, when falls are reported
 _YARDSTICK = 32  # regression errors are graded by their rank among this many
 _LAGS = (1, *SCALES)
@@ -119,6 +120,8 @@ def _advance(
         score = _grade(yardstick, size) if level[_GRADED] else 1.0 * (size > 0)
         _weigh(level, evidence, aged, score, keep)
         _track(level, swings, score)
+        is_rare = not level[_GRADED] and level[_SUM] < _RARE * level[_COUNT]
+        bar = rise * (_OVERSHOOT / _RARE_OVERSHOOT if is_rare else 1)
         up, up_age, down, down_age = 0.0, 0.0, 0.0, 0.0
         for i in range(_RISES):
             up += evidence[i]
@@ -126,10 +129,10 @@ def _advance(
         for i in range(_RISES, len(_ODDS)):
             down += evidence[i]
             down_age += aged[i]
-        if up > rise or down > fall:
+        if up > bar or down > fall:
             _restart(memory)
-            return position, round(up_age / up if up > rise else down_age / down), up > rise
-        if up > rise / 8 and up > 8 * up_age / up:
+            return position, round(up_age / up if up > bar else down_age / down), up > bar
+        if up > bar / 8 and up > 8 * up_age / up:
             signals[position] = WARNING
     return len(errors), 0, False
 

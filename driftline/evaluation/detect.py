@@ -52,7 +52,7 @@ def detect(
     if detector.watches != "features":
         detector = EachColumn(member=detector, is_raw=column is not None)
     runs = _runs(pieces, Schema(options), column)
-    timeline, explainer, rows = Timeline(), _Explainer(name), 0
+    timeline, explainer, rows = Timeline(), _Explainer(name, whole_file), 0
     for x, time, layout in [_joined(list(runs))] if whole_file else runs:
         if layout.names != timeline.layout.names:
             timeline.grow(layout)
@@ -110,8 +110,8 @@ def _widened(x: np.ndarray, width: int) -> np.ndarray:
 class _Explainer:
     """Holds each alarm back until the rows after it have been read."""
 
-    def __init__(self, detector: str) -> None:
-        self._detector = detector
+    def __init__(self, detector: str, is_exact: bool) -> None:
+        self._detector, self._is_exact = detector, is_exact
         self._desk, self._drifts = Desk(), list[Drift]()
         self._waiting: list[Sighting] = []
         self._kept = Excerpt(np.empty((0, 0)), 0, Layout())
@@ -124,9 +124,8 @@ class _Explainer:
         end = self._end
         for position, age, _, columns in alarms:
             row = end + position
-            self._waiting.append(
-                Sighting(row, max(row - age, 0), "features", self._detector, columns)
-            )
+            since, found_by = max(row - age, 0), self._detector
+            self._waiting.append(Sighting(row, since, "features", found_by, columns, self._is_exact))
         older = _widened(self._kept.x[-_HISTORY - _HINDSIGHT :], layout.width)
         self._kept = Excerpt(np.concatenate([older, x]), end - len(older), layout)
         self._explain(self._end - _HINDSIGHT)

@@ -24,9 +24,12 @@ class Sighting(NamedTuple):
     source: str
     detector: str
     columns: tuple[int, ...] = ()
+    is_exact: bool = False  # found in hindsight, at the very row where the change began
 
     def began_by(self, row: int) -> bool:
         """Whether the change was, for all we can tell, already under way at that row."""
+        if self.is_exact:
+            return False
         age = self.row - self.since
         return self.since <= row + (max(_SLACK, age // 4) if age else 2 * _UNDATED)
 
@@ -57,7 +60,7 @@ class Desk(Stateful):
 
     def continues(self, sighting: Sighting, excerpt: Excerpt) -> bool:
         """Whether this alarm is about the last incident's change."""
-        if self.row < 0:
+        if self.row < 0 or sighting.is_exact:
             return False
         if sighting.began_by(self.last_alarm):
             return True
@@ -78,10 +81,11 @@ class Desk(Stateful):
         return explained
 
     def explain(self, sighting: Sighting, excerpt: Excerpt) -> Explained:
-        row, since, source, detector, blamed = sighting
+        row, since, source, detector, blamed, is_exact = sighting
         x, first, layout = excerpt
         drift = Drift(row, since, source, detector, [layout.names[column] for column in blamed])
-        guess = max(since if since < row else row - _UNDATED, first + min(_BEFORE, len(x) // 8))
+        guess = since if since < row or is_exact else row - _UNDATED
+        guess = max(guess, first + min(_BEFORE, (row - first) // 8))
         floor = self.since if self.since < guess - _UNDATED else 0
         start = max(guess - max(_BEFORE, row - guess), floor, first)
         x, split, last = x[start - first :], guess - start, row - start
@@ -90,7 +94,7 @@ class Desk(Stateful):
             return Explained(drift, list(blamed))
         reach = (last - split) // 2 + 16
         leeway = range(max(split - reach, _LEAST_SIDE), min(split + reach, last - 1))
-        is_movable = source == "features" and since >= guess
+        is_movable = source == "features" and since >= guess and not is_exact
         # If the change is older than these rows, they may show nothing of the columns blamed.
         shown = list(blamed) if since >= first else []
         moved = find_moved(x, layout, split, shown, leeway if is_movable else range(0))
@@ -100,7 +104,7 @@ class Desk(Stateful):
         drift.size = max((shift.size for shift in moved.shifts), default=0.0)
         if is_movable and moved.shifts and leeway:
             drift.since = start + moved.split
-        drift.examples = [start + place for place in moved.examples(last)]
+        drift.examples = [start + place for place in moved.examples(len(x) - 1 if is_exact else last)]
         drift.summary = _headline(drift)
         return Explained(drift, [*blamed[:1], *moved.certain])
 
