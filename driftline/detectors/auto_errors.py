@@ -11,9 +11,9 @@ import numpy as np
 
 from driftline.core.jit import kernel
 from driftline.core.state import require, require_within
-from driftline.detectors.auto_base import Calibrated
-from driftline.detectors.auto_dependence import MEMORY, SCALES, long_memory, short_memory
 from driftline.detectors.base import WARNING, Alarm
+from driftline.detectors.calibration.base import Calibrated
+from driftline.detectors.calibration.dependence import MEMORY, SCALES, long_memory, short_memory
 
 _ODDS = (1.25, 1.55, 2.2, 3.5, 7.0, 1 / 1.7, 1 / 4)
 _LOG_ODDS = tuple(math.log(odds) for odds in _ODDS)

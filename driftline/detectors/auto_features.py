@@ -6,10 +6,10 @@ import numpy as np
 
 from driftline.core.rows import CLOCK, Layout
 from driftline.core.state import require
-from driftline.detectors.auto_base import Calibrated
-from driftline.detectors.auto_hindsight import change_strengths
-from driftline.detectors.auto_watch import Watch
 from driftline.detectors.base import STABLE, Alarm
+from driftline.detectors.calibration.base import Calibrated
+from driftline.detectors.calibration.hindsight import change_strengths
+from driftline.detectors.calibration.watch import Watch
 from driftline.detectors.history import table
 
 _FLOAT = np.dtype(np.float64)

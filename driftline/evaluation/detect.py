@@ -12,7 +12,7 @@ from driftline.detectors import Alarm, Detector
 from driftline.evaluation.detect_series import EachColumn
 from driftline.pipeline.encoding import encode
 from driftline.pipeline.incidents import Drift
-from driftline.pipeline.incidents_desk import Desk, Excerpt, Sighting
+from driftline.pipeline.incidents.desk import Desk, Excerpt, Sighting
 from driftline.pipeline.inputs import as_table
 from driftline.pipeline.options import Options
 from driftline.pipeline.schema import Schema
@@ -125,7 +125,9 @@ class _Explainer:
         for position, age, _, columns in alarms:
             row = end + position
             since, found_by = max(row - age, 0), self._detector
-            self._waiting.append(Sighting(row, since, "features", found_by, columns, self._is_exact))
+            self._waiting.append(
+                Sighting(row, since, "features", found_by, columns, self._is_exact)
+            )
         older = _widened(self._kept.x[-_HISTORY - _HINDSIGHT :], layout.width)
         self._kept = Excerpt(np.concatenate([older, x]), end - len(older), layout)
         self._explain(self._end - _HINDSIGHT)

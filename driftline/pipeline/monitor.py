@@ -10,8 +10,8 @@ from driftline.detectors import Detector
 from driftline.detectors.auto import Auto
 from driftline.detectors.auto_errors import AutoErrors
 from driftline.pipeline.events import Drift, Notice
-from driftline.pipeline.incidents_desk import Desk, Excerpt, Sighting, moves
-from driftline.pipeline.incidents_harm import add_harm, assess
+from driftline.pipeline.incidents.desk import Desk, Excerpt, Sighting, moves
+from driftline.pipeline.incidents.harm import add_harm, assess
 from driftline.pipeline.options import Options
 from driftline.pipeline.scene import Scene, row_errors
 from driftline.pipeline.schema import Schema
@@ -19,6 +19,8 @@ from driftline.pipeline.stores import HISTORY
 from driftline.pipeline.supervision import Supervision
 
 _REFERENCE = 50  # regression errors whose mean says what a large error is
+_PATIENCE = 1_000  # rows in which the column to watch should have appeared
+_MOST_NAMES = 30
 
 
 class Findings(NamedTuple):
@@ -85,11 +87,22 @@ class Monitor(Stateful):
             label_signals = self._watch_labels(self._per_label, scene, raised)
         events: list[Drift | Notice] = []
         retrain_from = None
+        if self._per_row and self._per_row.watches != "features":
+            events += self._missing_column(scene)
         for alarm in sorted(raised, key=lambda alarm: alarm.sighting.row):
             event, since = self._judge(alarm, scene)
             events += [event] if event else []
             retrain_from = since if retrain_from is None else retrain_from
         return Findings(events, retrain_from, row_signals, label_signals)
+
+    def _missing_column(self, scene: Scene) -> list[Notice]:
+        names, row = scene.layout.names, _PATIENCE - 1
+        is_due = row in scene.served.number[scene.served.size - scene.new_rows :]
+        if not is_due or self._watch in (*names, "mean"):
+            return []
+        known = ", ".join(names[:_MOST_NAMES]) + ", ..." * (len(names) > _MOST_NAMES)
+        problem = f"Nothing is watched: no row has had a column {self._watch!r}."
+        return [Notice(row, f"{problem} The columns are: {known}.")]
 
     def _judge(self, alarm: _Raised, scene: Scene) -> tuple[Drift | Notice | None, int | None]:
         """What to report, and the row from which to retrain."""

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from driftline.detectors.auto_channels import BLOCK, measure, score_block
-from driftline.detectors.auto_watch import Watch
-from driftline.detectors.auto_windows import coin_evidences
+from driftline.detectors.calibration.channels import BLOCK, measure, score_block
+from driftline.detectors.calibration.watch import Watch
+from driftline.detectors.calibration.windows import coin_evidences
 
 _LEAST_STRENGTH = 0.3  # a part is not split further below this
 

@@ -12,9 +12,9 @@ import numpy as np
 from driftline.core.jit import kernel
 from driftline.core.random import uniform
 from driftline.core.state import State, Stateful, require, require_within
-from driftline.detectors.auto_periods import DAY, SLOT, WEEK, find_periods
-from driftline.detectors.auto_watch import Watch
 from driftline.detectors.base import Alarm
+from driftline.detectors.calibration.periods import DAY, SLOT, WEEK, find_periods
+from driftline.detectors.calibration.watch import Watch
 
 _PERIODS = (DAY, WEEK)
 _DEPTH = 5  # earlier cycles compared with

@@ -7,7 +7,7 @@ import numpy as np
 from driftline.core.rows import Layout
 from driftline.core.state import Stateful, require
 from driftline.pipeline.incidents import Drift
-from driftline.pipeline.incidents_features import find_moved, is_ramp
+from driftline.pipeline.incidents.features import find_moved, is_ramp
 
 _BEFORE = 640  # rows compared with, at least; more if the change is older
 _LEAST_SIDE = 8
@@ -104,7 +104,9 @@ class Desk(Stateful):
         drift.size = max((shift.size for shift in moved.shifts), default=0.0)
         if is_movable and moved.shifts and leeway:
             drift.since = start + moved.split
-        drift.examples = [start + place for place in moved.examples(len(x) - 1 if is_exact else last)]
+        drift.examples = [
+            start + place for place in moved.examples(len(x) - 1 if is_exact else last)
+        ]
         drift.summary = _headline(drift)
         return Explained(drift, [*blamed[:1], *moved.certain])
 

@@ -10,8 +10,8 @@ from typing import NamedTuple
 import numpy as np
 
 from driftline.core.jit import kernel
-from driftline.detectors.auto_channels import BLOCK
-from driftline.detectors.auto_dependence import MEMORY, SCALES, long_memory
+from driftline.detectors.calibration.channels import BLOCK
+from driftline.detectors.calibration.dependence import MEMORY, SCALES, long_memory
 
 _LEVELS = 8
 _MARKS = 4  # per level

@@ -6,11 +6,17 @@ from typing import NamedTuple
 import numpy as np
 
 from driftline.core.rows import CLOCK, Layout
-from driftline.detectors.auto_channels import LEVEL, MISSING, SPREAD, TOP, UNSEEN, cell_scores
-from driftline.detectors.auto_windows import coin_evidences
-from driftline.pipeline import incidents_shifts as shifts
-from driftline.pipeline.incidents import Shift, ShiftKind
-from driftline.pipeline.incidents_shifts import Binned
+from driftline.detectors.calibration.channels import (
+    LEVEL,
+    MISSING,
+    SPREAD,
+    TOP,
+    UNSEEN,
+    cell_scores,
+)
+from driftline.detectors.calibration.windows import coin_evidences
+from driftline.pipeline.incidents import Shift, ShiftKind, shifts
+from driftline.pipeline.incidents.shifts import Binned
 
 _MOST_ROWS = 1_024  # from which every column's evidence is taken
 _MOST_SHIFTS = 5

@@ -6,7 +6,7 @@ import numpy as np
 
 from driftline.core.rows import Rows
 from driftline.pipeline.incidents import Drift, Harm, Measure
-from driftline.pipeline.incidents_shifts import percent
+from driftline.pipeline.incidents.shifts import percent
 from driftline.pipeline.scene import row_errors
 
 _LEAST_LABELS = 30

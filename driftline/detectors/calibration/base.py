@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 
 from driftline.core.settings import Count
-from driftline.detectors.auto_cycles import Cycles
 from driftline.detectors.base import DRIFT, Alarm, Detector
+from driftline.detectors.calibration.cycles import Cycles
 
 
 class Calibrated(Detector):

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from driftline.core.jit import kernel
-from driftline.detectors.auto_dependence import batch_memory, short_memory
+from driftline.detectors.calibration.dependence import batch_memory, short_memory
 
 BLOCK = 16
 # In a categorical column the first five are instead the bits of the category's code.

@@ -5,7 +5,7 @@ Each cycle is one replicate, so a pattern counts only as far as it repeats.
 
 import numpy as np
 
-from driftline.detectors.auto_channels import UNSEEN, cell_scores
+from driftline.detectors.calibration.channels import UNSEEN, cell_scores
 
 SLOT = 300  # seconds
 DAY = 86_400 // SLOT

@@ -9,7 +9,8 @@ import numpy as np
 
 from driftline.core.jit import kernel
 from driftline.core.state import State, Stateful, require, require_within
-from driftline.detectors.auto_channels import (
+from driftline.detectors.base import WARNING, Alarm
+from driftline.detectors.calibration.channels import (
     BLOCK,
     LEVEL,
     PER_COLUMN,
@@ -17,9 +18,9 @@ from driftline.detectors.auto_channels import (
     measure,
     score_block,
 )
-from driftline.detectors.auto_jumps import LONG_RUN, RUN, blank_ranges, track_ranges
-from driftline.detectors.auto_pairs import ALL_PAIRS_UP_TO, choose_partners, first_pairs
-from driftline.detectors.auto_windows import (
+from driftline.detectors.calibration.jumps import LONG_RUN, RUN, blank_ranges, track_ranges
+from driftline.detectors.calibration.pairs import ALL_PAIRS_UP_TO, choose_partners, first_pairs
+from driftline.detectors.calibration.windows import (
     Finding,
     Windows,
     mark,
@@ -27,7 +28,6 @@ from driftline.detectors.auto_windows import (
     strongest,
     track_swings,
 )
-from driftline.detectors.base import WARNING, Alarm
 
 _KEPT = 2_048  # rows
 _CALIBRATIONS = (32, 128, 512, _KEPT)  # rows after a restart

@@ -1,0 +1,1 @@
+"""The parts of the auto detectors, which calibrate themselves from the stream."""
