@@ -15,6 +15,7 @@ from benchmarks.serving.processes import Running, running, serve_command
 from benchmarks.serving.traffic import TRAINING_ROWS, Load, events, send, write_bodies
 
 CONNECTIONS = (1, 16)
+PEER_STYLES = ("plain", "typed", "bare")
 _runs = itertools.count()
 
 
@@ -33,22 +34,20 @@ def rates(server: Running, bodies: Path, connections: int, seconds: int) -> tupl
 
 
 def compare(ours: Running, peer: Running, folder: Path, seconds: int, rounds: int) -> None:
-    """Each figure is requests a second, and in brackets per CPU-second."""
-    print("| Rows a request | Connections | driftline | FastAPI | Ratio | Bare FastAPI | Ratio |")
-    print("|--:|--:|--:|--:|--:|--:|--:|")
-    servers = ours, peer, peer._replace(url=f"{peer.url}/bare")
+    """Requests a second, our ratio to each peer, and in brackets the ratio per CPU-second."""
+    print(f"| Rows a request | Connections | driftline | {' | '.join(PEER_STYLES)} |")
+    print("|--:" * (3 + len(PEER_STYLES)) + "|")
+    servers = [ours, *(peer._replace(url=f"{peer.url}/{style}") for style in PEER_STYLES)]
     for batch, connections in itertools.product((1, 100), CONNECTIONS):
         bodies = write_bodies(folder / "bodies", batch, labelled=False)
         figures = [
             [rates(each, bodies, connections, seconds) for each in servers] for _ in range(rounds)
         ]
         (wall, cpu), *others = np.median(figures, axis=0)
-        cells = [f"{wall:,.0f} ({cpu:,.0f})"]
-        for peer_wall, peer_cpu in others:
-            cells += [
-                f"{peer_wall:,.0f} ({peer_cpu:,.0f})",
-                f"{wall / peer_wall:.1f}x ({cpu / peer_cpu:.1f}x)",
-            ]
+        cells = [f"{wall:,.0f}"] + [
+            f"{theirs:,.0f}: {wall / theirs:.1f}x ({cpu / their_cpu:.1f}x)"
+            for theirs, their_cpu in others
+        ]
         print(f"| {batch} | {connections} | {' | '.join(cells)} |", flush=True)
 
 
@@ -87,7 +86,7 @@ def during_fits(server: Running, folder: Path, seconds: int, rounds: int) -> Non
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seconds", type=int, default=5, help="of each run of wrk")
+    parser.add_argument("--seconds", type=int, default=3, help="of each run of wrk")
     parser.add_argument("--rounds", type=int, default=3, help="the median is shown")
     parser.add_argument("--only", choices=["latency", "rates"])
     arguments, options = parser.parse_known_args()

@@ -1,7 +1,8 @@
 """The usual application: FastAPI, with LightGBM's `predict_proba`. It learns and keeps nothing.
 
 It gets every easy advantage: uvloop, httptools, no access log, no thread pool and no data frame.
-/predict has typed bodies, as FastAPI teaches. /bare/predict skips its checks and encoder.
+It answers in three styles: `plain` returns dicts, `typed` declares its answer as FastAPI teaches,
+and `bare` goes around FastAPI's checks and its encoder.
 """
 
 import sys
@@ -48,7 +49,11 @@ def application() -> FastAPI:
         ]
         return listed if rows is body else listed[0]
 
-    @app.post("/predict")
+    @app.post("/plain/predict", response_model=None)
+    async def plain(body: list[dict[str, Any]] | dict[str, Any]) -> Any:
+        return answers(body)
+
+    @app.post("/typed/predict")
     async def typed(body: list[dict[str, Any]] | dict[str, Any]) -> list[Answer] | Answer:
         return answers(body)
 

@@ -79,6 +79,11 @@ def test_nesting_is_refused_just_past_the_limit_whatever_the_text_holds():
         DECODER.add_event(Batch(), nested(MAX_NESTING + 1))
 
 
+def test_a_huge_integer_survives_the_journal():
+    batch = Batch([{"x": 10**30}], [2**64])
+    assert unpack(pack(batch)) == batch
+
+
 def test_the_key_stands_in_for_a_missing_id():
     batch = Batch()
     DECODER.add_event(batch, b'{"x": 1}', b"k")

@@ -66,12 +66,15 @@ def run_server(settings: Settings, listener: Listener) -> None:
 def run_api(listener: Listener, api: Api, tend: Callable[[], None]) -> None:
     """`tend` is called between requests; its exception stops the server."""
     server = listener.server(api.router())
-    # uvicorn raises a signal again once it has stopped, which would skip the last snapshot.
-    for stop in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(stop, server.handle_exit)
     shorten_pauses()
-    log.info("listening on %s", listener.url, extra={"fields": {"url": listener.url}})
-    with asyncio.Runner(loop_factory=server.config.get_loop_factory()) as runner:
+    with (
+        asyncio.Runner(loop_factory=server.config.get_loop_factory()) as runner,
+        contextlib.ExitStack() as handlers,
+    ):
+        # uvicorn raises a signal again once it has stopped, which would skip the last snapshot.
+        for stop in (signal.SIGINT, signal.SIGTERM):
+            handlers.callback(signal.signal, stop, signal.signal(stop, server.handle_exit))
+        log.info("listening on %s", listener.url, extra={"fields": {"url": listener.url}})
         runner.run(_serve(server, listener, tend))
 
 

@@ -1,7 +1,7 @@
 """The journal: every call that changed the loop, so that replaying them rebuilds it."""
 
 import zlib
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Literal, Protocol
 
 import msgspec
@@ -15,7 +15,7 @@ from driftline.pipeline.stealthy import Stealthy
 
 Action = Literal["rollback", "pin", "unpin", "retrain"]
 
-_JSON, _FIT = b"J", b"F"
+_MSGPACK, _JSON, _FIT = b"M", b"J", b"F"
 
 
 class Command(Struct, tag="command", forbid_unknown_fields=True):
@@ -42,8 +42,12 @@ class Install(Struct):
 
 Entry = Batch | Command | Install
 
-_encode = msgspec.json.Encoder().encode
-_decode = msgspec.json.Decoder(Batch | Command).decode
+_encode = msgspec.msgpack.Encoder().encode
+_DECODERS: dict[bytes, Callable[[bytes], Entry]] = {
+    _MSGPACK: msgspec.msgpack.Decoder(Batch | Command).decode,
+    _JSON: msgspec.json.Decoder(Batch | Command).decode,
+    _FIT: Install,
+}
 
 
 class Store(Protocol):
@@ -59,15 +63,19 @@ class Store(Protocol):
 
 
 def pack(entry: Entry) -> bytes:
-    # JSON holds exactly what JSON input can, integers beyond 64 bits included.
-    return _FIT + entry.packed if isinstance(entry, Install) else _JSON + _encode(entry)
+    if isinstance(entry, Install):
+        return _FIT + entry.packed
+    try:
+        return _MSGPACK + _encode(entry)
+    except OverflowError:  # an integer beyond 64 bits, which only JSON holds
+        return _JSON + msgspec.json.encode(entry)
 
 
 def unpack(data: bytes) -> Entry:
     try:
-        return Install(data[1:]) if data[:1] == _FIT else _decode(data[1:])
-    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
-        raise StateError(f"the journal is damaged: {error}") from None
+        return _DECODERS[data[:1]](data[1:])
+    except (KeyError, msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+        raise StateError(f"the journal is damaged, or of a later release: {error}") from None
 
 
 def apply(loop: Stealthy, entry: Entry) -> None:

@@ -78,6 +78,7 @@ class Decoder:
 
     def __init__(self, id_field: str, target: str, new_id: Callable[[], Id] | None = None) -> None:
         self.id_field, self.target, self._new_id = id_field, target, new_id
+        self._take: Callable[..., Any] = _take_nested if "." in id_field + target else dict.pop
 
     def add_event(self, batch: Batch, value: bytes | None, key: bytes | None = None) -> bool:
         """Returns whether the event carried its label. The key stands in for a missing id."""
@@ -107,7 +108,7 @@ class Decoder:
         """Take the id and the label out, so that neither can become a feature."""
         if type(message) is not dict:
             raise Rejected("not a JSON object")
-        row_id = _take(message, self.id_field)
+        row_id = self._take(message, self.id_field, None)
         if row_id is None:
             row_id = new_id() if new_id and key is None else self._key_as_id(key)
         if type(row_id) is str:
@@ -115,7 +116,7 @@ class Decoder:
                 raise Rejected(f"must have 1 to {MAX_TEXT:,} characters", self.id_field)
         elif type(row_id) is not int:
             raise Rejected("must be text or a whole number", self.id_field)
-        label = _take(message, self.target)
+        label = self._take(message, self.target, None)
         if type(label) is dict or type(label) is list:
             raise Rejected("must be text, a number, true or false", self.target)
         return row_id, label
@@ -140,12 +141,12 @@ def _message(value: bytes | None) -> Any:
     return message
 
 
-def _take(message: dict[str, Any], path: str) -> Any:
-    value = message.pop(path, None)
+def _take_nested(message: dict[str, Any], path: str, default: None) -> Any:
+    value = message.pop(path, default)
     if value is None and "." in path:
         for name, part in message.items():
             if type(part) is dict and path.startswith(f"{name}."):
-                value = _take(part, path[len(name) + 1 :])
+                value = _take_nested(part, path[len(name) + 1 :], default)
                 if value is not None:
                     break
     return value

@@ -1,0 +1,1 @@
+"""Every model, detector and policy, timed through every interface."""
