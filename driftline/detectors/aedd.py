@@ -13,7 +13,7 @@ from driftline.core.network import Network, Schedule, forward
 from driftline.core.settings import Count, NonNegativeInt, Positive, Probability
 from driftline.detectors.autoencoder import default_layers, fit_autoencoder
 from driftline.detectors.fitted import FittedWindow
-from driftline.detectors.kldist import KLDist, distances
+from driftline.detectors.kldist import distances
 from driftline.detectors.two_sample import kolmogorov_smirnov, levene, rank_sum
 from driftline.detectors.windows import Finding, Shape, WindowSize, halves
 
@@ -26,6 +26,7 @@ Criterion = Literal[
     "nonparametric_threshold",
     "diff_threshold",
 ]
+_PSI_THRESHOLD = 0.08  # twice what stable errors reach in the default window
 _TESTS = {"mann_whitney": rank_sum, "kolmogorov_smirnov": kolmogorov_smirnov}
 
 
@@ -40,7 +41,7 @@ class AEDD(FittedWindow):
     window_size: WindowSize = 100
     criteria: Criterion = "mann_whitney"
     alpha: Probability = 0.001
-    threshold: Positive | None = None  # psi: KLDist's. diff_threshold: the errors' deviation.
+    threshold: Positive | None = None  # for psi 0.08; for diff_threshold the errors' deviation
     seed: NonNegativeInt = 0
 
     def shape(self) -> Shape:
@@ -72,7 +73,7 @@ class AEDD(FittedWindow):
             case "psi":
                 breaks = max(2, self.window_size // 5)
                 level = distances(errors.reshape(1, -1, 1), np.zeros(1, bool), breaks)[0]
-                limit = self.threshold or KLDist.threshold
+                limit = self.threshold or _PSI_THRESHOLD
             case "parametric_threshold":
                 level, limit = recent.mean(), reference.mean() + 3 * reference.std(ddof=1)
             case "nonparametric_threshold":

@@ -14,26 +14,29 @@ from driftline.detectors.base import DRIFT, STABLE, WARNING
 from driftline.detectors.batches import Batched
 
 INSTANCE, BATCH, COUNT = range(3)  # the columns of `thresholds`
+_LEAST_USUAL = 1e-9
 _LEAST_PER_CLASS = 4  # rows, both to train on and for the thresholds
 
 
 class AEDDM(Batched):
     """More than two classes count as the commonest and the rest; without labels there is one.
 
-    The paper sets each autoencoder's thresholds on batches of its own class, which any batch of
-    mixed classes may exceed. That is `calibration="class"`; the default uses batches as they come.
+    The paper passes whole batches through one autoencoder and then the other, so a batch of mixed
+    classes may suit neither. That is `routing="batch"`. By default each row counts with the
+    autoencoder that suits it best, and one set of thresholds judges the batch.
     """
 
     name, drift_batches = "aeddm", 3
-    saved = (*Batched.saved, "first", "second", "thresholds", "exceeded")
+    saved = (*Batched.saved, "first", "second", "usual", "thresholds", "exceeded")
     resizable = (*Batched.resizable, "first", "second")
 
     alpha: Literal["median", "max"] = "median"  # of the batches' counts, for the count threshold
-    beta: Literal["and", "or"] = "and"  # joins the second layer's two comparisons
-    calibration: Literal["mixed", "class"] = "mixed"
+    beta: Literal["and", "or"] = "and"  # joins the last layer's two comparisons
+    routing: Literal["row", "batch"] = "row"
 
     def reset(self) -> None:
         self.first, self.second = untrained(), untrained()
+        self.usual = np.ones(2)  # each one's mean error on its own class
         self.thresholds = np.zeros((2, 3))  # per layer
         self.exceeded = 0  # batches in a row
         super().reset()
@@ -41,25 +44,24 @@ class AEDDM(Batched):
     def networks(self) -> tuple[Network, ...]:
         return self.first, self.second
 
+    def errors(self, x: np.ndarray) -> np.ndarray:
+        errors = super().errors(x)
+        if self.routing == "row":
+            errors[:] = (errors / self.usual).min(axis=1, keepdims=True)
+        return errors
+
     def learn(self, x: np.ndarray, y: np.ndarray | None) -> None:
         is_held = np.arange(len(x)) >= self.split(len(x))
         layers = []
-        for members in self._groups(y, is_held):
+        for members in _groups(y, is_held):
             network = self.fit_network(x[members & ~is_held])
-            held = x[is_held & members] if self.calibration == "class" else x[is_held]
-            layers.append((network, self.thresholds_for(squared_errors(network, held))))
-        layers.sort(key=lambda layer: layer[1][BATCH])
-        self.first, self.second = layers[0][0], layers[-1][0]
-        self.thresholds, self.exceeded = np.array([layers[0][1], layers[-1][1]]), 0
-
-    def _groups(self, y: np.ndarray | None, is_held: np.ndarray) -> list[np.ndarray]:
-        if y is not None:
-            is_commonest = y == np.bincount(y).argmax()
-            parts = (~is_held, is_held) if self.calibration == "class" else (~is_held,)
-            sizes = [np.bincount(is_commonest[part], minlength=2).min() for part in parts]
-            if min(sizes) >= _LEAST_PER_CLASS:
-                return [is_commonest, ~is_commonest]
-        return [np.ones(len(is_held), bool)]
+            errors = squared_errors(network, x[members & is_held])
+            layers.append((network, max(errors.mean(), _LEAST_USUAL), self.thresholds_for(errors)))
+        layers.sort(key=lambda layer: layer[2][BATCH])
+        (self.first, self.second), usual, thresholds = zip(layers[0], layers[-1], strict=True)
+        self.usual, self.thresholds, self.exceeded = np.array(usual), np.array(thresholds), 0
+        if self.routing == "row":
+            self.thresholds[:] = self.thresholds_for(self.errors(x[is_held])[:, 0])
 
     def thresholds_for(self, errors: np.ndarray) -> tuple[float, float, float]:
         batches = self.in_batches(errors)
@@ -72,8 +74,17 @@ class AEDDM(Batched):
         is_high = errors.mean(axis=0) > self.thresholds[:, BATCH]
         is_many = (errors > self.thresholds[:, INSTANCE]).sum(axis=0) > self.thresholds[:, COUNT]
         join = all if self.beta == "and" else any
-        if not (is_high[0] and is_many[0] and join((is_high[1], is_many[1]))):
+        passes_first = self.routing == "row" or (is_high[0] and is_many[0])
+        if not (passes_first and join((is_high[1], is_many[1]))):
             self.exceeded = 0
             return STABLE
         self.exceeded = (self.exceeded + 1) % self.drift_batches
         return WARNING if self.exceeded else DRIFT
+
+
+def _groups(y: np.ndarray | None, is_held: np.ndarray) -> list[np.ndarray]:
+    if y is not None:
+        is_commonest = y == np.bincount(y).argmax()
+        if np.bincount(2 * is_held + is_commonest, minlength=4).min() >= _LEAST_PER_CLASS:
+            return [is_commonest, ~is_commonest]
+    return [np.ones(len(is_held), bool)]

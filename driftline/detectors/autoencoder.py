@@ -7,7 +7,8 @@ import numpy as np
 from driftline.core.network import SIGMOID, Network, Schedule, forward, new_network, train
 
 _TRIES = 4  # a narrow ReLU layer often dies early, so several starts get a tenth of the epochs
-_MOST_PASSED = 2_000_000  # rows times epochs; more adds time and next to nothing else
+_MOST_PASSED = 1_000_000  # rows times epochs; more adds time and next to nothing else
+_MOST_WORK = 1e10  # the same times parameters, which bounds a fit to seconds
 _MOST_UNITS = 64
 
 
@@ -23,9 +24,10 @@ def default_layers(width: int) -> list[int]:
 
 def fit_autoencoder(x: np.ndarray, layers: list[int], schedule: Schedule, seed: int) -> Network:
     rng, width = np.random.default_rng(seed), x.shape[1]
-    epochs = min(schedule.epochs, math.ceil(_MOST_PASSED / len(x)))
-    trial = math.ceil(epochs / 10)
     starts = [new_network([width, *layers, width], SIGMOID, rng) for _ in range(_TRIES)]
+    passes = min(_MOST_PASSED, _MOST_WORK / len(starts[0].parameters))
+    epochs = min(schedule.epochs, math.ceil(passes / len(x)))
+    trial = math.ceil(epochs / 10)
     for network in starts:
         train(network, x, x, schedule._replace(epochs=trial), rng)
     best = min(starts, key=lambda network: squared_errors(network, x).sum())

@@ -58,8 +58,11 @@ class Batched(Trained):
         independent = errors.std() / np.sqrt(self.batch_size)
         return max(self.in_batches(errors).mean(axis=1).std(), independent, _LEAST_DEVIATION)
 
+    def errors(self, x: np.ndarray) -> np.ndarray:
+        return np.column_stack([squared_errors(network, x) for network in self.networks()])
+
     def judge(self, x: np.ndarray, places: np.ndarray, signals: np.ndarray) -> Alarm | None:
-        errors = np.column_stack([squared_errors(network, x) for network in self.networks()])
+        errors = self.errors(x)
         errors, size, waiting = (
             np.vstack([self.pending, errors]),
             self.batch_size,

@@ -5,7 +5,7 @@ from typing import Any, ClassVar, Literal
 import numpy as np
 
 from driftline.core.errors import DataError
-from driftline.detectors.scaling import learn_encoding
+from driftline.detectors.scaling import bounded, lasting_encoding
 from driftline.detectors.windows import RELEARN, FeatureWindow, Finding
 
 
@@ -38,10 +38,10 @@ class FittedWindow(FeatureWindow):
     def fitted(self, training: np.ndarray, rows: np.ndarray) -> tuple[Any, np.ndarray]:
         """The model for these training rows, and the other rows encoded for it."""
         if not np.array_equal(training, self._fitted_on, equal_nan=True):
-            self._encoding = learn_encoding(training, self.categorical, self.scaling)
-            self._model = self.fit(self._encoding.apply(training))
+            self._encoding = lasting_encoding(training, self.categorical, self.scaling)
+            self._model = self.fit(bounded(self._encoding, training))
             self._fitted_on = training.copy()
-        return self._model, self._encoding.apply(rows)
+        return self._model, bounded(self._encoding, rows)
 
     def chunk(self, rows: Any) -> np.ndarray:
         chunk, training = super().chunk(rows), self.shape().training

@@ -5,6 +5,7 @@ Celisse and Harchaoui, "A kernel multiple change-point algorithm via model selec
 """
 
 import math
+from functools import cache, partial
 from itertools import pairwise
 from typing import Annotated, Any
 
@@ -14,15 +15,16 @@ from msgspec import Meta
 from driftline.core.jit import kernel
 from driftline.core.settings import Positive
 from driftline.detectors.base import Alarm
-from driftline.detectors.kernel_tests import MOST_ROWS, KernelSpace, KernelWindowSize, gaussian
+from driftline.detectors.kernel_tests import MOST_ROWS, KernelWindow, KernelWindowSize
 from driftline.detectors.location import changed_columns
 from driftline.detectors.windows import Finding, Shape
 
 _BLOCKS, _LANDMARKS = 1_000, 100  # a long table is summarised by these
+_REACH = 250
 _COMPARED = 2_000  # rows on either side of a change that say which columns moved
 
 
-class KCpD(KernelSpace):
+class KCpD(KernelWindow):
     """A change counts if it survives `penalty` times the least penalty that the data suggest."""
 
     name = "kcpd"
@@ -35,11 +37,12 @@ class KCpD(KernelSpace):
         return Shape(self.window_size, self.window_size // 4, self.window_size // 2)
 
     def test(self, window: np.ndarray) -> Finding:
-        strength = self._strengths(self.gram(window))[0].max()
-        return Finding(strength > self.penalty, strength)
+        gram = self.gram(window)
+        strengths, changes = self._strengths(gram)
+        return Finding(bool(self._confirmed(gram, changes)), strengths.max())
 
     def chunk_score(self, rows: np.ndarray) -> float:
-        return -float(self.test(rows).statistic)
+        return -float(self._strengths(self.gram(rows))[0].max())
 
     def row_scores(self, rows: Any) -> np.ndarray:
         """For a chunk by itself: minus the largest penalty at which each row starts a segment."""
@@ -51,9 +54,10 @@ class KCpD(KernelSpace):
         if len(table) < 12:
             return []
         if len(table) <= MOST_ROWS:
-            changes = self._strengths(self.gram(table))[1]
+            gram = self.gram(table)
+            changes = self._confirmed(gram, self._strengths(gram)[1])
         else:
-            changes = self._long_changes(self.points(table))
+            changes = self._long_changes(*self.points(table))
         edges, alarms = [0, *changes, len(table)], []
         for before, change, after in zip(edges, changes, edges[2:], strict=False):
             start, stop = max(before, change - _COMPARED), min(after, change + _COMPARED)
@@ -61,20 +65,40 @@ class KCpD(KernelSpace):
             alarms.append(Alarm(change, columns=self.source_columns(columns)))
         return alarms
 
-    def _long_changes(self, points: np.ndarray) -> list[int]:
+    def _confirmed(self, gram: np.ndarray, changes: list[int]) -> list[int]:
+        """Drop the weakest change until each passes a test against its neighbouring rows.
+
+        The penalty alone lets a short run of rare values through.
+        """
+        edges = [0, *changes, len(gram)]
+
+        @cache
+        def p_value(before: int, change: int, after: int) -> float:
+            reach = min(change - before, after - change, _REACH)
+            return self.test_around(gram, change, reach, self.level).p_value
+
+        while len(edges) > 2:
+            p = list(map(p_value, edges, edges[1:], edges[2:]))
+            if max(p) < self.level:
+                break
+            del edges[1 + p.index(max(p))]
+        return edges[1:-1]
+
+    def _long_changes(self, points: np.ndarray, columns: int) -> list[int]:
         """Segment the mean features of blocks of rows (Nyström), then place each change by row."""
         landmarks = points[np.linspace(0, len(points) - 1, _LANDMARKS).astype(np.int64)]
-        values, vectors = np.linalg.eigh(gaussian(landmarks, landmarks))
+        nearness = partial(self.similarities, others=landmarks, columns=columns)
+        values, vectors = np.linalg.eigh(nearness(landmarks))
         basis = vectors / np.sqrt(np.maximum(values, 1e-6))
         edges = np.linspace(0, len(points), _BLOCKS + 1).astype(np.int64)
-        sums = [gaussian(points[a:b], landmarks).mean(axis=0) for a, b in pairwise(edges)]
+        sums = [nearness(points[a:b]).mean(axis=0) for a, b in pairwise(edges)]
         means = np.array(sums) @ basis
         changes = set()
         for block in self._strengths(means @ means.T)[1]:
             start, stop = edges[block - 1], edges[block + 1]
             before = means[max(block - 5, 0) : block].mean(axis=0)
             after = means[block : block + 5].mean(axis=0)
-            features = gaussian(points[start:stop], landmarks) @ basis
+            features = nearness(points[start:stop]) @ basis
             leaning = (features - (before + after) / 2) @ (before - after)
             changes.add(int(start + 1 + leaning.cumsum()[:-1].argmax()))
         return sorted(changes)
@@ -84,7 +108,7 @@ class KCpD(KernelSpace):
         size = len(gram)
         most = min(self.max_changes, 2 * size // 3)
         costs, starts = _segmentations(_segment_costs(gram), most)
-        penalties = _least_penalties(costs, size)
+        penalties = _least_penalties(costs, size, _noise_gain(gram))
         strengths, chosen, count = np.zeros(size), [], 0
         while count < most:  # along the counts that some penalty selects
             ratios = (costs[count] - costs[count + 1 :]) / (
@@ -99,7 +123,7 @@ class KCpD(KernelSpace):
         return strengths, chosen
 
 
-def _least_penalties(costs: np.ndarray, size: int) -> np.ndarray:
+def _least_penalties(costs: np.ndarray, size: int, floor: float) -> np.ndarray:
     """For each number of changes, what it would gain on noise, judged from the largest numbers."""
     counts = np.arange(len(costs))
     choices = np.append(0, np.log((size - counts[1:]) / counts[1:]).cumsum())  # ln C(size - 1, m)
@@ -107,8 +131,18 @@ def _least_penalties(costs: np.ndarray, size: int) -> np.ndarray:
     fitted = slice(math.ceil(0.6 * counts[-1]), counts[-1])
     slopes = np.linalg.lstsq(terms[fitted], costs[fitted])[0]
     steps = np.diff(-terms[:, 1:] @ slopes[1:])
-    # Discrete or constant rows can be fitted perfectly, which would make every change free.
-    return np.append(0, np.maximum(steps, max(costs[0] / size, 1e-9)).cumsum())
+    return np.append(0, np.maximum(steps, floor).cumsum())
+
+
+def _noise_gain(gram: np.ndarray) -> float:
+    """About the most that one change gains on noise, going by the differences of adjacent rows.
+
+    The slope heuristic alone makes changes nearly free where rows are discrete or have few columns.
+    """
+    even, odd = slice(0, len(gram) - 1, 2), slice(1, None, 2)
+    noise = (gram[even, even] + gram[odd, odd] - gram[even, odd] - gram[odd, even]) / 2
+    main_variance = np.linalg.eigvalsh(noise)[-1] / len(noise)
+    return max(noise.diagonal().mean() + 2 * math.log(len(gram)) * main_variance, 1e-9)
 
 
 def _changes(starts: np.ndarray, count: int) -> list[int]:

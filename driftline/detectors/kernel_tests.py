@@ -4,6 +4,7 @@ Each statistic is a sum of quadratic forms w'Kw. The contrasts w depend on the o
 alone, so they are shuffled once, and a block of permutations costs one product of matrices.
 """
 
+import math
 from collections.abc import Callable
 from functools import lru_cache
 from typing import Annotated
@@ -15,20 +16,24 @@ from driftline.core.settings import Positive
 from driftline.detectors.location import best_split
 from driftline.detectors.permutation import BLOCK, PermutationWindow, shuffles
 from driftline.detectors.scaling import pooled
-from driftline.detectors.windows import FeatureWindow, Finding
+from driftline.detectors.windows import Finding
 
 MOST_ROWS = 2_000  # time and memory grow with the square
 KernelWindowSize = Annotated[int, Meta(ge=12, le=MOST_ROWS)]
 Contrasts = Callable[[int], np.ndarray]  # [forms, size] for a number of rows; each sums to zero
 
-_WIDTH = 4  # of the kernel on standardised columns, in squared distance per column
+_GAMMA = 0.25
+_PAIR_WEIGHT = 0.06
+_CLIP = 3.0  # deviations; products of wild values would drown everything else
+_PANEL = 48
 _TIE = 1e-5  # single precision must not break ties, or constant data would raise alarms
 
 
-class KernelSpace(FeatureWindow):
-    """The kernel is exp(-gamma * mean squared difference per column).
+class KernelWindow(PermutationWindow):
+    """The kernel is exp(-gamma * mean squared difference per column), on standardised columns.
 
-    Columns are standardised within the window unless `scale` is off; gamma is then 1 by default.
+    That alone is slow to see a change of correlation, so a kernel on the products of pairs of
+    columns is added. With `scale` off it is the plain kernel on raw values, with gamma 1.
     """
 
     most_rows = MOST_ROWS
@@ -36,42 +41,61 @@ class KernelSpace(FeatureWindow):
     scale: bool = True
     gamma: Positive | None = None
 
-    def points(self, rows: np.ndarray) -> np.ndarray:
-        """The rows, centred and scaled so that the kernel is exp(-squared distance)."""
+    def points(self, rows: np.ndarray) -> tuple[np.ndarray, int]:
+        """The rows as centred numbers, and how many of the raw columns vary."""
         dense, sources = pooled(rows, self.categorical, "zscore" if self.scale else "none")
-        gamma = self.gamma or (1 / _WIDTH if self.scale else 1.0)
-        return (dense - dense.mean(axis=0)) * np.sqrt(gamma / max(len(set(sources.tolist())), 1))
+        return dense - dense.mean(axis=0), max(len(set(sources.tolist())), 1)
+
+    def similarities(self, points: np.ndarray, others: np.ndarray, columns: int) -> np.ndarray:
+        gamma = self.gamma or (_GAMMA if self.scale else 1.0)
+        gram = gaussian(points, others, gamma / columns)
+        if self.scale and columns > 1:
+            gram += _pair_products(points, others, _PAIR_WEIGHT / columns / math.sqrt(columns - 1))
+        return gram
 
     def gram(self, rows: np.ndarray) -> np.ndarray:
-        points = self.points(rows)
-        return gaussian(points, points)
+        points, columns = self.points(rows)
+        return self.similarities(points, points, columns)
 
     def change_point(self, window: np.ndarray) -> int:
         gram, before = centred(self.gram(window)), np.arange(1, len(window))
         within = np.cumsum(2 * np.tril(gram).sum(axis=1) - gram.diagonal())[:-1]
         return best_split(within / (before * (len(window) - before)))
 
+    def test_around(self, gram: np.ndarray, row: int, reach: int, alpha: float) -> Finding:
+        """The MMD test between the `reach` rows before a row and those from it on."""
+        near = slice(row - reach, row + reach)
+        return self.quadratic_test(gram[near, near], midpoint_contrast, alpha)
 
-class KernelWindow(KernelSpace, PermutationWindow):
     def quadratic_test(self, gram: np.ndarray, contrasts: Contrasts, alpha: float) -> Finding:
-        size, single = len(gram), centred(gram).astype(np.float32)
+        size, gram = len(gram), centred(gram)
         forms = contrasts(size)
-        statistic = float(np.vdot(forms @ single, forms))
+        statistic = float(np.vdot(forms @ gram, forms))
+        triangle = gram.astype(np.float32) * _folding(size)
 
         def shuffled(block: int) -> np.ndarray:
             weights = _shuffled_contrasts(contrasts, size, self.seed, block)
-            products = (weights.reshape(-1, size) @ single).reshape(BLOCK, -1)
-            return np.vecdot(products, weights)
+            products = np.empty_like(weights)
+            for start in range(0, size, _PANEL):  # by panels, to skip most of the zeros
+                stop = start + _PANEL
+                np.matmul(triangle[start:stop, :stop], weights[:stop], out=products[start:stop])
+            return np.einsum("ij,ij->j", products, weights).reshape(-1, BLOCK).sum(axis=0)
 
         p = self.p_value(statistic - _TIE * abs(statistic) - 1e-12, shuffled, alpha)
         return Finding(p < alpha, statistic, p)
 
 
-def gaussian(points: np.ndarray, others: np.ndarray) -> np.ndarray:
-    exponents = points @ (2 * others.T)
-    exponents -= np.vecdot(points, points)[:, None]
-    exponents -= np.vecdot(others, others)
+def gaussian(points: np.ndarray, others: np.ndarray, gamma: float = 1.0) -> np.ndarray:
+    exponents = points @ (2 * gamma * others.T)
+    exponents -= gamma * np.vecdot(points, points)[:, None]
+    exponents -= gamma * np.vecdot(others, others)
     return np.exp(np.clip(exponents, -60, 0, out=exponents), out=exponents)
+
+
+def _pair_products(points: np.ndarray, others: np.ndarray, weight: float) -> np.ndarray:
+    """`weight` times the sum of x[i] x[j] y[i] y[j] over all columns i and j that differ."""
+    x, y = (np.clip(side, -_CLIP, _CLIP) * weight**0.25 for side in (points, others))
+    return np.square(x @ y.T) - np.square(x) @ np.square(y).T
 
 
 def centred(gram: np.ndarray) -> np.ndarray:
@@ -87,6 +111,12 @@ def midpoint_contrast(size: int) -> np.ndarray:
 
 @lru_cache(maxsize=32)
 def _shuffled_contrasts(contrasts: Contrasts, size: int, seed: int, block: int) -> np.ndarray:
-    """[BLOCK, forms * size]"""
+    """[size, forms * BLOCK]"""
     weights = contrasts(size).astype(np.float32)[:, shuffles(size, seed, block)]
-    return np.ascontiguousarray(weights.transpose(1, 0, 2)).reshape(BLOCK, -1)
+    return np.ascontiguousarray(weights.reshape(-1, size).T)
+
+
+@lru_cache(maxsize=2)
+def _folding(size: int) -> np.ndarray:
+    """Folds a symmetric matrix onto its lower triangle, keeping its quadratic forms."""
+    return 2 * np.tri(size, dtype=np.float32) - np.eye(size, dtype=np.float32)

@@ -15,8 +15,6 @@ from driftline.detectors.fitted import FittedWindow
 from driftline.detectors.two_sample import rank_sum
 from driftline.detectors.windows import Finding, Shape, WindowSize, halves
 
-_FAR = 1e6  # deviations; farther rows would overflow the models' single precision
-
 
 class Outlier(FittedWindow):
     name, scaling = "outlier", "zscore"
@@ -42,13 +40,14 @@ class Outlier(FittedWindow):
             return self._estimator().fit(x)
 
     def compare(self, model: Any, x: np.ndarray) -> Finding:
-        (z,), (two_sided,) = rank_sum(*halves(_strangeness(model, x)[None]))
+        (z,), (two_sided,) = rank_sum(*halves(-model.score_samples(x)[None]))
         p = two_sided / 2 if z > 0 else 1 - two_sided / 2
         return Finding(p < self.alpha, z, p)
 
     def row_scores(self, rows: Any) -> np.ndarray:
         """For a chunk by itself: how usual each row after the training rows is."""
-        return -_strangeness(*self.fitted(*np.split(self.chunk(rows), [self.training_size])))
+        model, x = self.fitted(*np.split(self.chunk(rows), [self.training_size]))
+        return model.score_samples(x)
 
     def _estimator(self) -> Any:
         from sklearn import ensemble, mixture, neighbors, svm
@@ -70,7 +69,3 @@ class Outlier(FittedWindow):
         return mixture.BayesianGaussianMixture(
             n_components=10, covariance_type="diag", reg_covar=1e-3, random_state=self.seed
         )
-
-
-def _strangeness(model: Any, x: np.ndarray) -> np.ndarray:
-    return -model.score_samples(np.clip(x, -_FAR, _FAR))

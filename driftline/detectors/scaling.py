@@ -7,6 +7,8 @@ import numpy as np
 from driftline.core.encoding import EQUALS, IS_MISSING, SCALED, Encoding, commonest
 
 _LEVELS, _INDICATORS = 16, 256  # categories with an indicator: per column, and in all
+_WILD = 10  # times the range of the middle 90% of values
+_FARTHEST = 6.0  # deviations, or ranges
 _UNHEARD_OF = -3.0  # stands for a gap in a column that had none
 
 
@@ -31,6 +33,24 @@ def learn_encoding(
     if not entries:
         return numbers
     return Encoding(*map(np.concatenate, zip(numbers, Encoding.of(entries), strict=True)))
+
+
+def lasting_encoding(
+    rows: np.ndarray, categorical: np.ndarray, scaling: Literal["zscore", "minmax"]
+) -> Encoding:
+    """For a model that outlives its training rows, where one wild value must not set the scale."""
+    tame = rows.copy()
+    for column in np.flatnonzero(~categorical & ~np.isnan(rows).all(axis=0)):
+        values = rows[:, column]
+        low, high = np.nanquantile(values, [0.05, 0.95], method="nearest")
+        reach = _WILD * (high - low) or np.inf
+        tame[(values < low - reach) | (values > high + reach), column] = (low + high) / 2
+    return learn_encoding(tame, categorical, scaling)
+
+
+def bounded(encoding: Encoding, rows: np.ndarray) -> np.ndarray:
+    """The encoded rows, with wild values clipped so that none outweighs a whole batch for long."""
+    return np.clip(encoding.apply(rows), -_FARTHEST, _FARTHEST)
 
 
 def pooled(

@@ -9,7 +9,7 @@ from typing import Annotated, Any, Literal
 import numpy as np
 from msgspec import Meta
 
-from driftline.detectors.kernel_tests import MOST_ROWS, KernelWindow, midpoint_contrast
+from driftline.detectors.kernel_tests import MOST_ROWS, KernelWindow
 from driftline.detectors.windows import Finding, Shape
 
 
@@ -54,8 +54,7 @@ class ShapeDD(KernelWindow):
 
     def _test_at(self, gram: np.ndarray, t: int, alpha: float) -> Finding:
         reach = min(self.test_width // 2, t, len(gram) - t)
-        near = slice(t - reach, t + reach)
-        return self.quadratic_test(gram[near, near], midpoint_contrast, alpha)
+        return self.test_around(gram, t, reach, alpha)
 
     def _peaks(self, gram: np.ndarray) -> list[int]:
         size, side = len(gram), self.l

@@ -13,7 +13,7 @@ from driftline.core.state import require
 from driftline.detectors.base import DRIFT, Alarm
 from driftline.detectors.history import ManyFeatures, Run, chosen_columns, widened
 from driftline.detectors.location import changed_columns
-from driftline.detectors.scaling import learn_encoding
+from driftline.detectors.scaling import bounded, lasting_encoding
 
 LEAST_TRAINING = 20
 TrainingSize = Annotated[int, Meta(ge=LEAST_TRAINING, le=1_000_000)]
@@ -78,9 +78,9 @@ class Trained(ManyFeatures):
         return codes
 
     def _train(self, rows: np.ndarray, y: np.ndarray | None) -> None:
-        self.encoding = learn_encoding(rows, self.categorical, self.scaling)
+        self.encoding = lasting_encoding(rows, self.categorical, self.scaling)
         self.reference = rows[:: -(-len(rows) // _KEPT)].copy()
-        self.learn(self.encoding.apply(rows), y)
+        self.learn(bounded(self.encoding, rows), y)
         self.is_trained = True
 
     def watch(self, run: Run, signals: np.ndarray) -> tuple[list[Alarm], np.ndarray]:
@@ -94,8 +94,9 @@ class Trained(ManyFeatures):
                 start = done = start + self.training_size
                 continue
             places = run.places[done : done + _AT_ONCE]
+            x = bounded(self.encoding, run.rows[done : done + _AT_ONCE])
             found = np.zeros(len(places), np.int8)
-            alarm = self.judge(self.encoding.apply(run.rows[done : done + _AT_ONCE]), places, found)
+            alarm = self.judge(x, places, found)
             signals[places] = found
             done += alarm.position + 1 if alarm else len(places)
             if alarm:

@@ -128,7 +128,8 @@ class Windowed(Remembering):
         alarm = self.explain(window, split)
         alarm = alarm._replace(position=int(run.places[last]), age=run.age(onset, last))
         if self.after_drift == "recent_half":
-            return alarm, last + 1 - (len(window) - self.shape().reference)
+            reference = self.shape().reference
+            return alarm, last + 1 - min(reference, len(window) - reference)
         return alarm, onset
 
     def readings(self) -> dict[str, float]:
