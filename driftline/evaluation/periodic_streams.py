@@ -69,16 +69,15 @@ def stock_panel(
 class Oracle(Policy):
     """Trains on the rows of the concept that is coming: a bound for policies that must guess it.
 
-    Give it the concept of each period of the stream, and run it with `check_rows=0`.
+    Give it a period in rows and the concept of each period, and run it with `check_rows=0`.
     """
 
     concepts: tuple[int, ...] = ()
-    rows_per_period: int = 1
 
     def weigh(self, rows: Rows, occasion: Occasion) -> np.ndarray:
-        concepts = np.array(self.concepts)
-        coming = concepts[min(occasion.next_row // self.rows_per_period, len(concepts) - 1)]
-        alike = concepts[rows.number // self.rows_per_period] == coming
+        concepts, length = np.array(self.concepts), int(self.period or 1)
+        coming = concepts[min(occasion.next_row // length, len(concepts) - 1)]
+        alike = concepts[rows.number // length] == coming
         return alike.astype(np.float64) if alike.sum() > 1 else np.ones(rows.size)
 
 

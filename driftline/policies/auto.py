@@ -45,16 +45,16 @@ class AutoPolicy(DDGDA, Pace):
         self.known_drift = 0  # where the last drift began, as known when the last period did
 
     def next_fit(self, last: Moment, needs_fit: bool) -> Moment:
-        due = super().next_fit(last, needs_fit)
-        if self.period is None and needs_fit and self.was_aimed:  # a forecast is for one block
+        forecasts = self.challenger != NOBODY and self.candidates[self.challenger].aim == "forecast"
+        if forecasts and self.period is None:  # a forecast holds for one block
             return Moment((last.labels // BLOCK + 1) * BLOCK)
-        return due
+        return super().next_fit(last, needs_fit)
 
     def weigh(self, rows: Rows, occasion: Occasion) -> np.ndarray:
         is_frugal = self._is_frugal(occasion)
         if is_frugal:
             self._review(rows, occasion)
-        if is_frugal and self.challenger == NOBODY and not self.was_aimed:
+        if is_frugal and self.challenger == NOBODY:
             self._check_by, self.known_drift = None, occasion.drift_start
             return self._incumbent(rows, occasion)
         return super().weigh(rows, occasion)

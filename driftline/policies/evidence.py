@@ -11,6 +11,8 @@ DOUBTED, TRUSTED = 1.75, 2.5  # standard errors
 TOLERATED = 0.003  # the share by which the guarded loss may rise
 FAIR_CHANCE = 3  # trials
 RETRY_EVERY = 4
+CLEAR = 3.0  # standard errors within one trial
+RECENT = 12  # trials
 GAIN, NOISE, GUARDED, BASE = range(4)
 
 
@@ -29,12 +31,20 @@ class Evidence(Stateful):
         self.trials[:, 0] = np.nan
         self.count += 1
 
-    def add(self, candidate: int, base: np.ndarray, loss: np.ndarray) -> None:
-        """Record [2, rows] of losses under the incumbent weights, and under a candidate."""
+    def add(self, candidate: int, base: np.ndarray, loss: np.ndarray) -> bool:
+        """Record [2, rows] of losses under the incumbent weights, and under a candidate.
+
+        Returns whether this has broken a winning record.
+        """
         gain, guarded = base - loss
         blocks = [block.mean() for block in np.array_split(gain, min(BLOCKS, len(gain)))]
         noise = np.var(blocks) / max(len(blocks) - 1, 1)
+        if is_break := self._is_break(candidate, gain.mean(), noise):
+            self.trials[candidate] = np.nan
         self.trials[candidate, 0] = gain.mean(), noise, guarded.mean(), base[1].mean()
+        if not self._trust(candidate) and self._streak(candidate) >= FAIR_CHANCE:
+            self.trials[candidate, FAIR_CHANCE:] = np.nan  # it has learned since
+        return is_break
 
     def worth_trying(self) -> list[int]:
         """Those that have been losing get only an occasional chance."""
@@ -45,9 +55,9 @@ class Evidence(Stateful):
 
     def is_losing(self, candidate: int, bar: float = -0.5) -> bool:
         """Whether it has had a fair chance, and stands no higher than `bar` standard errors."""
-        return (
-            len(self._record(candidate)[0]) >= FAIR_CHANCE and self._standing(candidate)[1] <= bar
-        )
+        if len(self._record(candidate)[0]) < FAIR_CHANCE or self._streak(candidate):
+            return False
+        return self._standing(candidate)[1] <= bar
 
     def best(self) -> tuple[int, float]:
         """The candidate to use, and how far to trust it, from 0 to 1."""
@@ -58,6 +68,18 @@ class Evidence(Stateful):
 
     def check(self) -> None:
         require(not np.isinf(self.trials).any(), "the policy's evidence is not finite")
+
+    def _is_break(self, candidate: int, gain: float, noise: float) -> bool:
+        """Whether a winner has lost as it never did: its pattern has ended, and its record too."""
+        if not self._trust(candidate):
+            return False
+        gains = self._record(candidate)[0][:, GAIN]
+        return bool(gain + CLEAR * np.sqrt(noise) < min(gains[:RECENT].min(), 0))
+
+    def _streak(self, candidate: int) -> int:
+        """How many of its latest trials in a row were clear wins."""
+        trials = self._record(candidate)[0]
+        return int(np.cumprod(trials[:, GAIN] > CLEAR * np.sqrt(trials[:, NOISE])).sum())
 
     def _record(self, candidate: int) -> tuple[np.ndarray, np.ndarray]:
         """A candidate's trials, and how much each counts."""

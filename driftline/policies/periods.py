@@ -1,5 +1,6 @@
 """The stream cut into periods, as seen from one fit."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -8,12 +9,14 @@ from driftline.core.rows import Rows
 from driftline.core.spans import Span
 from driftline.policies.base import Occasion
 
+GRAIN = 8  # a delay is rounded to this part of a period
+
 
 class Periods(NamedTuple):
-    of_row: np.ndarray
-    last: int  # the newest one whose labels are in
-    ahead: int  # how many after `last` is the one that the new model will mostly serve
-    seconds: float  # the length of one; 0 if they are counted in rows
+    places: np.ndarray  # of each row, in periods
+    last: int  # the newest period whose labels are in
+    delay: float  # from the end of `last` to where the new model begins to serve, in periods
+    seconds: float  # the length of a period; 0 if they are counted in rows
 
     @classmethod
     def cut(cls, rows: Rows, period: Span, occasion: Occasion) -> "Periods":
@@ -25,20 +28,34 @@ class Periods(NamedTuple):
         else:
             places, now = rows.number / period.amount, occasion.next_row / period.amount
             newest = (rows.number.max() + 1) / period.amount
-        delay = np.fmax(now - newest, 0)
-        # A fit between two scheduled ones serves only until the next.
+        # A fit between two scheduled ones serves the rest of their span.
         late = newest % 1 if occasion.reason == "schedule" else 0
-        ahead = 1 + int(delay + late + 0.5)
-        seconds = period.amount if period.timed else 0.0
-        return cls(np.floor(places).astype(np.int64), int(np.floor(newest)) - 1, ahead, seconds)
+        delay = round(GRAIN * (np.fmax(now - newest, 0) + late)) / GRAIN
+        return cls(places, math.floor(newest) - 1, delay, period.amount if period.timed else 0.0)
+
+    @property
+    def of_row(self) -> np.ndarray:
+        return np.floor(self.places).astype(np.int64)
 
     @property
     def span(self) -> int:
         """How many periods the rows reach back, from `last`."""
-        return self.last - int(self.of_row.min()) + 1
+        return self.last - math.floor(self.places.min()) + 1
 
-    def earlier(self) -> tuple[np.ndarray, "Periods"]:
-        """A mask of the rows that were known at the fit that served `last`, and their periods."""
-        end = self.last - self.ahead
-        known = self.of_row <= end
-        return known, self._replace(of_row=self.of_row[known], last=end)
+    @property
+    def shares(self) -> dict[int, float]:
+        """For the periods that the new model will serve: how far after `last`, and what share."""
+        whole, part = divmod(self.delay, 1)
+        return {int(whole) + step: share for step, share in ((1, 1 - part), (2, part)) if share}
+
+    @property
+    def ahead(self) -> int:
+        """How far after `last` is the period that the new model will serve most."""
+        return 1 + round(self.delay)
+
+    def replay(self) -> tuple[np.ndarray, np.ndarray, "Periods"]:
+        """The latest fit that can be scored: masks of the rows it knew and served, and its view."""
+        end = self.last - max(self.shares)
+        known, start = self.places < end + 1, end + 1 + self.delay
+        served = (self.places >= start) & (self.places < start + 1)
+        return known, served, self._replace(places=self.places[known], last=end)

@@ -1,5 +1,6 @@
 """Learns from past periods which ones resemble the next, and weighs them for it."""
 
+from functools import partial
 from typing import Annotated, Literal
 
 import numpy as np
@@ -17,7 +18,8 @@ from driftline.policies.ddgda.similarity import SUMMARIES, features, similarity
 from driftline.policies.periods import Periods
 
 LEAST_PERIODS = 2  # for a task to weigh
-MAX_TASKS = 64
+MAX_TASKS, TASK_HALF_LIFE = 64, 32
+BYGONE = 0.05  # how much a task counts once its pattern has ended
 FIRST_STEPS = 60
 LINEAR_MODELS = ("linear", "condor")
 
@@ -34,7 +36,7 @@ class GeneratorSettings(Configured):
 
 
 class Forecaster(Stateful):
-    saved = ("memory", "coefficients", "learned_through")
+    saved = ("memory", "coefficients", "learned_through", "pattern_since")
 
     def __init__(self, settings: GeneratorSettings) -> None:
         self.settings = settings
@@ -42,6 +44,7 @@ class Forecaster(Stateful):
         self.memory = PeriodMemory(settings.memory)
         self.coefficients = np.zeros(SUMMARIES + settings.history)
         self.learned_through = -np.inf  # the newest period that has tested a task
+        self.pattern_since = -np.inf  # the period in which forecasts last stopped working
 
     def observe(self, rows: Rows, periods: Periods, occasion: Occasion) -> None:
         # A proxy that bends would overlook what a straight model gains from the right season.
@@ -61,20 +64,27 @@ class Forecaster(Stateful):
             loss = squared_loss(moments, tests)
         if not len(tests):
             return
-        tasks = self._tasks(moments, tests - periods.ahead, periods)
+        tasks = self._tasks(similarity(moments), moments.count, tests - periods.ahead, periods)
         proxy = Proxy(moments, self.settings.proxy_steps)
         new = np.count_nonzero(tests + self.memory.first > self.learned_through)
         steps = max(min(int(new) * self.settings.steps, FIRST_STEPS), self.settings.steps)
-        self.coefficients = generator.train(self.coefficients, self.link, tasks, proxy, loss, steps)
+        importance = 0.5 ** ((tests[-1] - tests) / TASK_HALF_LIFE)
+        importance[tests + self.memory.first < self.pattern_since] *= BYGONE
+        gradients_at = partial(generator.task_gradients, self.link, tasks, proxy, loss)
+        self.coefficients = generator.train(self.coefficients, gradients_at, importance, steps)
         self.learned_through = float(periods.last)
 
     def weights(self, periods: Periods) -> np.ndarray:
         """A weight per row, from the periods up to `periods.last` alone."""
         moments = self.memory.moments(periods.last)
         if np.count_nonzero(moments.count[-max(periods.span, 1) :]) < LEAST_PERIODS:
-            return np.ones(len(periods.of_row))
-        task = self._tasks(moments, np.array([len(moments.count) - 1]), periods)
-        by_age = self.link(task.features[0] @ self.coefficients)[0]
+            return np.ones(len(periods.places))
+        alike, end, parts = similarity(moments), np.array([len(moments.count) - 1]), []
+        for ahead, share in periods.shares.items():
+            task = self._tasks(alike, moments.count, end, periods._replace(delay=ahead - 1))
+            weights = self.link(task.features[0] @ self.coefficients)[0]
+            parts.append(share * weights / weights[task.usable[0]].sum())
+        by_age = np.sum(parts, axis=0)
         known = by_age[task.usable[0]]
         # The unfinished period counts like the best match, and those beyond memory like the worst.
         by_age = np.concatenate([[known.max()], by_age, [known.min()]])
@@ -113,7 +123,9 @@ class Forecaster(Stateful):
         tables = [list(memory.tables(rows, found)) for found in members.values()]
         return np.array(list(members), np.int64), ic_loss(moments.basis, tables)
 
-    def _tasks(self, moments: Moments, ends: np.ndarray, periods: Periods) -> Tasks:
-        span, history = min(periods.span, len(moments.count)), self.settings.history
-        table = features(similarity(moments), ends, span, periods.ahead, history, periods.seconds)
-        return Tasks(table, ends, moments.count)
+    def _tasks(
+        self, alike: np.ndarray, count: np.ndarray, ends: np.ndarray, periods: Periods
+    ) -> Tasks:
+        span, history = min(periods.span, len(count)), self.settings.history
+        table = features(alike, ends, span, periods.ahead, history, periods.seconds)
+        return Tasks(table, ends, count)

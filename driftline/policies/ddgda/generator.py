@@ -1,5 +1,6 @@
 """The weight generator: a linear score of each period's features, through a bounded link."""
 
+from collections.abc import Callable
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -11,7 +12,6 @@ LinkName = Literal["tanh", "clamp", "sigmoid", "exp"]
 
 RATE = 0.1
 SUMMARY_DECAY, LAG_DECAY = 0.5, 20.0
-TASK_HALF_LIFE = 32
 MAX_SCORE = 30.0
 
 
@@ -38,7 +38,6 @@ class Tasks:
 
     def __init__(self, features: np.ndarray, ends: np.ndarray, count: np.ndarray) -> None:
         periods = ends[:, None] - np.arange(features.shape[1])
-        self.ends = ends
         self.usable = (periods >= 0) & (count[np.maximum(periods, 0)] > 0)
         self.places = np.nonzero(self.usable)[0], periods[self.usable]
         self.shape = len(ends), len(count)
@@ -54,7 +53,7 @@ class Tasks:
 
 
 def task_gradients(
-    coefficients: np.ndarray, link: Link, tasks: Tasks, proxy: Proxy, loss: Loss
+    link: Link, tasks: Tasks, proxy: Proxy, loss: Loss, coefficients: np.ndarray
 ) -> np.ndarray:
     """[tasks, features]: the derivative of each task's loss with respect to the coefficients."""
     weights, slopes = link(tasks.features @ coefficients)
@@ -64,21 +63,22 @@ def task_gradients(
 
 
 def train(
-    coefficients: np.ndarray, link: Link, tasks: Tasks, proxy: Proxy, loss: Loss, steps: int
+    coefficients: np.ndarray,
+    gradients_at: Callable[[np.ndarray], np.ndarray],
+    importance: np.ndarray,
+    steps: int,
 ) -> np.ndarray:
-    """Go on from `coefficients`, with recent tasks counting most.
+    """Go on from `coefficients`. Each task counts as much as its `importance`, at most 1.
 
     A step is the tasks' mean gradient over its root mean square, so it is long only where they
     agree. Against it stands a decay that weakens as tasks accumulate. Neither depends on the scale
     of the loss, which differs a hundredfold between a demand series and a stock panel.
     """
-    recency = 0.5 ** ((tasks.ends[-1] - tasks.ends) / TASK_HALF_LIFE)
     decay = np.where(np.arange(len(coefficients)) < SUMMARIES, SUMMARY_DECAY, LAG_DECAY)
-    decay = decay / np.sqrt(recency.sum())
-    recency /= recency.sum()
+    decay, shares = decay / np.sqrt(importance.sum()), importance / importance.sum()
     for _ in range(steps):
-        gradients = task_gradients(coefficients, link, tasks, proxy, loss)
-        size = np.sqrt(recency @ gradients**2)
-        agreement = recency @ gradients / np.where(size > 0, size, 1)
+        gradients = gradients_at(coefficients)
+        size = np.sqrt(shares @ gradients**2)
+        agreement = shares @ gradients / np.where(size > 0, size, 1)
         coefficients = (coefficients - RATE * agreement) / (1 + RATE * decay)
     return coefficients

@@ -54,8 +54,8 @@ class PeriodMemory(Stateful):
 
     def members(self, periods: Periods) -> Iterator[tuple[int, np.ndarray]]:
         """Each finished period that has rows: its place here, and the rows."""
-        order = np.argsort(periods.of_row, kind="stable")
-        bounds = np.searchsorted(periods.of_row[order], np.arange(self.first, periods.last + 2))
+        order = np.argsort(periods.places, kind="stable")
+        bounds = np.searchsorted(periods.places[order], np.arange(self.first, periods.last + 2))
         for place in np.flatnonzero(np.diff(bounds)).tolist():
             yield place, order[bounds[place] : bounds[place + 1]]
 

@@ -24,7 +24,7 @@ class Candidate(NamedTuple):
 
 class DDGDA(Policy, GeneratorSettings):
     name = "ddgda"
-    saved: ClassVar[tuple[str, ...]] = ("forecaster", "evidence", "tried_through", "was_aimed")
+    saved: ClassVar[tuple[str, ...]] = ("forecaster", "evidence", "tried_through")
     candidates: ClassVar[tuple[Candidate, ...]] = (
         Candidate("forecast"),
         Candidate("forecast", calm=True),
@@ -40,7 +40,6 @@ class DDGDA(Policy, GeneratorSettings):
         self.forecaster = Forecaster(self)
         self.evidence = Evidence(len(self.candidates))
         self.tried_through = -np.inf  # the newest period on which candidates were tried
-        self.was_aimed = False  # the last weights followed the forecast
         self._check_by: np.ndarray | None = None  # from `weigh` to `hold_out`
 
     @property
@@ -66,12 +65,15 @@ class DDGDA(Policy, GeneratorSettings):
         if is_aimed and self.forecaster.misses(rows, periods, aim):
             aim, is_aimed = incumbent, False
         weights = (1 - trust) * incumbent / incumbent.mean() + trust * aim / aim.mean()
-        self._plan_check(weights, is_aimed, periods, occasion)
+        has_begun = np.count_nonzero(periods.of_row > periods.last) >= BEGUN
+        if is_aimed and not (occasion.reason == "drift" and has_begun):
+            self._check_by = weights
         if trust and candidate.calm:
             return weights * (1 - trust + trust * calm_factor(rows, periods.of_row))
         return weights
 
     def hold_out(self, rows: Rows, weights: np.ndarray, count: int) -> np.ndarray:
+        """A model aimed at the coming period is checked on rows like it, not on the newest."""
         if self._check_by is None:
             return super().hold_out(rows, weights, count)
         marks = (np.arange(count) + 0.5) / count * self._check_by.sum()
@@ -95,10 +97,10 @@ class DDGDA(Policy, GeneratorSettings):
         return [i for i in self.evidence.worth_trying() if may_calm or not self.candidates[i].calm]
 
     def _try_candidates(self, rows: Rows, periods: Periods, occasion: Occasion) -> None:
-        """Replay the fit that served the last period, with the user's model and each weighting."""
+        """Replay the latest fit that can be scored, with the user's model and each weighting."""
         self.tried_through = float(periods.last)
-        known, then = periods.earlier()
-        test = rows.take(periods.of_row == periods.last)
+        known, served, then = periods.replay()
+        test = rows.take(served)
         if len(np.unique(then.of_row)) < LEAST_PERIODS or test.size < 2:
             return
         past, contenders = rows.take(known), self._contenders(occasion)
@@ -112,17 +114,5 @@ class DDGDA(Policy, GeneratorSettings):
         for contender in contenders:
             name, is_calm = self.candidates[contender]
             loss = trial.losses(aims[name] * (calm_factor(past, then.of_row) if is_calm else 1))
-            if loss is not None:
-                self.evidence.add(contender, base, loss)
-
-    def _plan_check(
-        self, weights: np.ndarray, is_aimed: bool, periods: Periods, occasion: Occasion
-    ) -> None:
-        """Have the check's rows drawn by weight, where the newest ones would be unfair.
-
-        On the period that is ending, a model aimed at it beats any that is fit for the next.
-        """
-        has_begun = np.count_nonzero(periods.of_row > periods.last) >= BEGUN
-        if (is_aimed or self.was_aimed) and not (occasion.reason == "drift" and has_begun):
-            self._check_by = weights
-        self.was_aimed = is_aimed
+            if loss is not None and self.evidence.add(contender, base, loss) and name == "forecast":
+                self.forecaster.pattern_since = float(periods.last)

@@ -22,10 +22,8 @@ class Screen:
     def __init__(self, rows: Rows, periods: Periods, occasion: Occasion) -> None:
         self._occasion = occasion
         sample = np.random.default_rng(occasion.seed).random(rows.size) < SAMPLE / rows.size
-        self._rows, self._periods = (
-            rows.take(sample),
-            periods._replace(of_row=periods.of_row[sample]),
-        )
+        self._rows = rows.take(sample)
+        self._periods = periods._replace(places=periods.places[sample], delay=periods.ahead - 1)
         self._forecaster = Forecaster(GeneratorSettings(history=0))
         self._forecaster.coefficients[len(ECHO_MEMORIES) - 1] = ECHO
 
@@ -47,11 +45,11 @@ class Screen:
         moments = memory.moments(periods.last)
         errors, served = [], []
         for test in recent[-TESTS:]:
-            known, then = periods._replace(last=int(test)).earlier()
+            known, tested, then = periods._replace(last=int(test)).replay()
             weights = memory.by_period(then, np.array(weightings(rows.take(known), then)))
             places = np.full(len(weights), test - memory.first)
             errors.append(Proxy(moments).losses(weights, squared_loss(moments, places)))
-            served.append(self._served_error(rows.take(periods.of_row == test)))
+            served.append(self._served_error(rows.take(tested)))
         mean = np.mean(errors, axis=0)
         return int(mean.argmin()) if mean.min() < PROMISING * min(mean[0], np.mean(served)) else 0
 
