@@ -1,6 +1,7 @@
 """The part of an online tree model that runs in Python: settings, room to grow, and state."""
 
 import math
+from typing import ClassVar
 
 from driftline.core.rows import Layout
 from driftline.core.settings import Count, NonNegative, Probability
@@ -14,7 +15,7 @@ CLASS_TIE, NUMBER_TIE = 0.05, 0.2  # gains are compared by difference, and by ra
 class GroveModel(OnlineModel):
     """Its kernel hands back whenever a tree needs more room."""
 
-    saved: tuple[str, ...] = ("grove",)
+    saved: ClassVar[tuple[str, ...]] = ("grove",)
     resizable = ("grove",)
 
     def tree_count(self) -> int:
