@@ -1,5 +1,6 @@
 """The loop as a scikit-learn estimator."""
 
+import copy
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -33,6 +34,10 @@ class _Wrapper(BaseEstimator):
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = True
         return tags
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        # joblib may hand the arrays back as read-only maps, and the loop writes to them.
+        super().__setstate__(copy.deepcopy(state))
 
     def fit(self, X: Any, y: Any) -> Self:
         """Start a new stream with these rows, oldest first, and end with a fit on the latest."""
