@@ -21,24 +21,36 @@ _decorating = threading.Lock()
 @overload
 def kernel(function: F, /) -> F: ...
 @overload
-def kernel(*, nogil: bool = ..., inline: bool = ..., lean: bool = ...) -> Callable[[F], F]: ...
 def kernel(
-    function: Any = None, /, *, nogil: bool = False, inline: bool = False, lean: bool = False
+    *, nogil: bool = ..., inline: bool = ..., lean: bool = ..., inner: bool = ...
+) -> Callable[[F], F]: ...
+def kernel(
+    function: Any = None,
+    /,
+    *,
+    nogil: bool = False,
+    inline: bool = False,
+    lean: bool = False,
+    inner: bool = False,
 ) -> Any:
     """Compile on first call.
 
     `nogil` is for long fits only: a short kernel that gives up the GIL waits to get it back.
     A `lean` kernel allocates nothing and returns no array, so it skips reference counting, which
     is most of the cost of passing tuples of arrays between kernels.
+    An `inner` kernel is lean and is called by kernels only, which spares compiling its wrapper.
+    Calling one from Python crashes.
     """
     if function is None:
-        return partial(kernel, nogil=nogil, inline=inline, lean=lean)
+        return partial(kernel, nogil=nogil, inline=inline, lean=lean, inner=inner)
+    lean = lean or inner
     compiled = numba.njit(
         function,
         nogil=nogil,
         inline="always" if inline else "never",
         error_model="numpy",
         no_cfunc_wrapper=True,  # never used, and slow to compile
+        no_cpython_wrapper=inner,
         forceinline=lean,  # always stated, or it is inherited from whichever kernel calls first
         **({"_nrt": False} if lean else {}),
     )

@@ -1,7 +1,9 @@
 """The door: rows become one float matrix under the schema, or are refused with a reason."""
 
 import math
+from array import array
 from collections.abc import Mapping
+from itertools import chain
 from operator import itemgetter
 from typing import Any, NamedTuple
 
@@ -72,10 +74,25 @@ def _known_columns(schema: Schema, records: Records) -> Columns | None:
         return None
     if not records[0] or not all(map(schema.knows, records[0])):
         return None
+    numeric = [name for name in records[0] if name in schema.numeric]
     try:
-        return {name: list(map(itemgetter(name), records)) for name in records[0]}
+        columns: Columns = _numeric_block(records, numeric)
+        for name in records[0].keys() - columns.keys():
+            columns[name] = list(map(itemgetter(name), records))
     except KeyError:
         return None
+    return columns
+
+
+def _numeric_block(records: Records, names: list[str]) -> Columns:
+    """These fields in one go, or none of them unless every cell is a plain number."""
+    if len(names) < 2:  # itemgetter would give bare values
+        return {}
+    try:
+        cells = array("d", list(chain.from_iterable(map(itemgetter(*names), records))))
+    except (TypeError, ValueError, OverflowError):
+        return {}
+    return dict(zip(names, np.frombuffer(cells).reshape(len(records), -1).T, strict=True))
 
 
 def _encode_records(schema: Schema, records: Records) -> Batch:

@@ -51,7 +51,9 @@ class Ledger(Stateful):
         new: list[int] = []
         repeats: list[tuple[int, int]] = []
         waiting, early, recent = self.waiting, self.early, self._recent
-        done, self.bypassed = 0, number - self.serial
+        memory, most_waiting, nan = self._memory, self._max_waiting, math.nan
+        self.bypassed = bypassed = number - self.serial
+        done = 0
         for after, label_id, label in [*labels, (len(ids), SKIP, math.nan)]:
             for place in range(done, after):
                 key = ids[place]
@@ -65,18 +67,17 @@ class Ledger(Stateful):
                     continue
                 new.append(place)
                 subjects.append(place)
-                values.append(math.nan)
-                recent[key] = self.serial
-                self.serial += 1
-                if len(recent) > self._memory:
-                    recent.popitem(last=False)
+                values.append(nan)
+                recent[key] = number - bypassed
+                if len(recent) > memory:
+                    recent.popitem(False)
                 if early and str(key) in early:
                     subjects.append(number)
                     values.append(early.pop(str(key)))
                 else:
                     waiting[key] = number
-                    if len(waiting) > self._max_waiting:
-                        waiting.popitem(last=False)
+                    if len(waiting) > most_waiting:
+                        waiting.popitem(False)
                 number += 1
             done = after
             if label_id is not SKIP:
@@ -86,6 +87,7 @@ class Ledger(Stateful):
                 if row is not None:
                     subjects.append(row)
                     values.append(label)
+        self.serial += len(new)
         self.repeated_rows += len(repeats)
         return Joined(subjects, values, keys, new, repeats)
 

@@ -156,7 +156,7 @@ def settle(
     return len(slots) - labelled, labelled
 
 
-@kernel(lean=True)
+@kernel(inner=True)
 def _find(numbers: np.ndarray, count: int, wanted: int) -> int:
     # Recent rows lie side by side, so the first guess is nearly always right.
     low, high = 0, count - 1
@@ -172,7 +172,7 @@ def _find(numbers: np.ndarray, count: int, wanted: int) -> int:
     return low if count and numbers[low] == wanted else -1
 
 
-@kernel(lean=True)
+@kernel(inner=True)
 def _store(rows: Rows, slot: int, x: np.ndarray, place: int, time: float, number: int) -> None:
     for column in range(rows.x.shape[1]):
         rows.x[slot, column] = x[place, column]
@@ -186,7 +186,7 @@ def _store(rows: Rows, slot: int, x: np.ndarray, place: int, time: float, number
     rows.y[slot], rows.labelled_at[slot] = np.nan, WAITING
 
 
-@kernel(lean=True)
+@kernel(inner=True)
 def _copy(source: Rows, at: int, target: Rows, to: int) -> None:
     for column in range(source.x.shape[1]):
         target.x[to, column] = source.x[at, column]

@@ -40,10 +40,11 @@ class RowStore(Stateful):
             for field in self.rows:
                 field[: self.count] = field[keep]
             return
-        larger = Rows(*(np.empty((2 * wanted, *old.shape[1:]), old.dtype) for old in self.rows))
-        for old, field in zip(self.rows, larger, strict=True):
+        for name in Rows._fields:  # one at a time, so that the rows are never in memory twice
+            old = getattr(self.rows, name)
+            field = np.empty((2 * wanted, *old.shape[1:]), old.dtype)
             np.take(old, keep, axis=0, out=field[: self.count], mode="clip")  # clip: no buffer
-        self.rows = larger
+            self.rows = self.rows._replace(**{name: field})
 
     def grow(self, layout: Layout) -> None:
         self.rows = widened(self.last(self.count), layout)
