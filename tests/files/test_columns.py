@@ -27,7 +27,7 @@ def test_the_usual_spellings_of_a_missing_number(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "cells", [["NA", "EU", "None"], ["007", "012", "345"], ["2D", "3D"], ["1", "2", "3", "4+"]]
+    "cells", [["NA", "None", "EU"], ["007", "345"], ["2D", "3D"], ["1", "2", "3+"], ["1.2.10"]]
 )
 def test_categories_keep_their_spelling(tmp_path, cells):
     assert column(tmp_path, cells * 12)[1] == cells * 12
@@ -62,6 +62,12 @@ def test_day_and_month_are_never_guessed(tmp_path):
 )
 def test_a_named_time_column_may_hold_offsets_or_numbers(tmp_path, cell):
     assert column(tmp_path, [cell], time="x")[1] == [datetime(2024, 3, 1)]
+
+
+def test_numbers_are_the_time_only_by_name_and_size_or_order(tmp_path):
+    assert column(tmp_path, ["1709251200", "1709251260"], "created_at")[0].time == "created_at"
+    assert column(tmp_path, list(map(str, range(50))), "Time")[0].time == "Time"
+    assert column(tmp_path, ["45000", "31000"], "response_time")[1] == [45_000, 31_000]
 
 
 def test_a_time_column_of_words_is_refused(tmp_path):
@@ -104,6 +110,18 @@ def test_names_are_found_in_any_case(tmp_path):
     assert (table.target, table.time, table.features) == ("Is Late", "Sold At", [])
     with pytest.raises(DataError, match=r"no column 'y' .*it has: Sold At, Is Late, X"):
         read(path, target="y")
+
+
+@pytest.mark.parametrize("name", ["*", "^a.*$"])
+def test_a_name_is_never_a_pattern(tmp_path, name):
+    assert column(tmp_path, ["1", "x"], name, missing=("x",))[1] == [1, None]
+
+
+def test_a_files_own_types_can_be_overridden(tmp_path):
+    typed = {"a": pl.Series(["1", "2"], dtype=pl.Categorical), "b": [1.0, float("nan")]}
+    pl.DataFrame(typed).write_parquet(tmp_path / "data.parquet")
+    frame = read(tmp_path / "data.parquet", columns={"a": "numeric", "b": "categorical"})[1]
+    assert frame.rows() == [(1.0, "1"), (2.0, None)]
 
 
 def test_a_column_without_values_is_named(tmp_path):

@@ -4,9 +4,10 @@ import re
 from collections.abc import Callable
 from typing import NamedTuple
 
+import numpy as np
 import polars as pl
 
-from driftline.adapters.files.grid import UNNAMED
+from driftline.adapters.files.grid import UNNAMED, fold
 from driftline.adapters.files.readings import TIME, Flags, Numbers, Reading, Times
 from driftline.adapters.files.survey import Evidence, Survey, Tally
 from driftline.core.errors import DataError
@@ -16,6 +17,8 @@ from driftline.pipeline.values import epoch_seconds
 Convert = Callable[[pl.Series], pl.Series]
 
 FEW_VALUES = 20
+THE_TIME = {"time", "timestamp", "date", "datetime", "ts", "eventtime"}
+_UNIX, _SECONDS = "Unix time", "seconds"
 _ID_NAME = re.compile(r"(?i:(^|[\W_])(id|uuid|guid|key|index|idx|row)$|^unnamed)|[a-z]I[dD]$")
 _TIME_NAME = re.compile(r"(?i)(^|[\W_])(time|date|datetime|timestamp|epoch|ts|at)([\W_]m?s)?$")
 _NOUNS: dict[type, str] = {Numbers: "a number", Times: "a time", Flags: "true or false"}
@@ -23,6 +26,8 @@ _SPREADSHEET_EPOCH = 25_569  # the serial number of 1970-01-01
 
 
 def as_text(cells: pl.Series) -> pl.Series:
+    if cells.dtype.is_float():
+        return cells.fill_nan(None).cast(pl.String).str.strip_suffix(".0")
     return cells.cast(pl.String)
 
 
@@ -55,6 +60,8 @@ class Judge:
         if evidence.is_empty:
             self.notes += [f"Column {name!r} has no values."] * (not name.startswith(UNNAMED))
             return Column(name, "empty")
+        if _is_numeric_stamp(evidence):
+            return self._times(evidence)
         if reason := _why_an_id(evidence):
             return Column(name, "ignore", f"an id: {reason}")
         return self._inferred(evidence)
@@ -72,7 +79,7 @@ class Judge:
     def usual_reading(self, evidence: Evidence) -> Tally | None:
         """The reading that most cells fit, unless the others look like categories, not dirt."""
         best = max(evidence.tallies, key=lambda tally: tally.share, default=None)
-        if best is None or best.share < 0.1:
+        if best is None or best.share < 0.1 or evidence.is_nominal:
             return None
         few = evidence.sample.n_unique() <= FEW_VALUES
         if best.share < 0.5 or (best.share < 0.9 and best.misfits >= 10 and few):
@@ -85,14 +92,13 @@ class Judge:
 
     def _inferred(self, evidence: Evidence) -> Column:
         best = self.usual_reading(evidence)
-        if best is None or _is_padded_code(evidence) or self._is_typed_code(evidence):
+        if best is None or _is_padded_code(evidence, best) or self._is_typed_code(evidence):
             return self.categories(evidence)
         if isinstance(best.reading, Flags):
             if best.misfits:
                 return self.categories(evidence)
             return Column(evidence.name, "numeric", str(best.reading), best.reading.parse)
-        is_stamp = _TIME_NAME.search(evidence.name) and _clock(best)[0] != "seconds"
-        if isinstance(best.reading, Times) or is_stamp:
+        if isinstance(best.reading, Times):
             return self._times(evidence)
         return self.numbers(evidence)
 
@@ -140,7 +146,7 @@ class Judge:
         cell = (best and best.first_misfit) or evidence.first
         if cell is None:
             return self._source.error(f"column {evidence.name!r} has no values")
-        others = f" (nor are {best.misfits - 1:,} more)" if best and best.misfits > 1 else ""
+        others = f" (and {best.misfits - 1:,} more)" if best and best.misfits > 1 else ""
         advice = "give --date-format" if kind is Times else _override(evidence, "categorical")
         return self._source.error(
             f"{cell.text!r} in column {evidence.name!r} is not {_NOUNS[kind]}{others}; "
@@ -162,9 +168,21 @@ def _flawless(evidence: Evidence, kind: type[Reading]) -> list[Tally]:
 def _finite(reading: Reading) -> Convert:
     def convert(cells: pl.Series) -> pl.Series:
         values = reading.parse(cells).cast(pl.Float64)
-        return values if values.is_finite().all() else values.set(~values.is_finite(), None)
+        is_finite = np.isfinite(values.to_numpy())
+        return values if is_finite.all() else values.set(pl.Series(~is_finite), None)
 
     return convert
+
+
+def _is_numeric_stamp(evidence: Evidence) -> bool:
+    """Whether numbers tell the time. A response_time may have the size, but not the order."""
+    numbers = _flawless(evidence, Numbers)
+    if not numbers or evidence.is_nominal or not _TIME_NAME.search(evidence.name):
+        return False
+    clock, is_plainly_named = _clock(numbers[0])[0], fold(evidence.name) in THE_TIME
+    if numbers[0].first_step_back:
+        return clock == _UNIX or (is_plainly_named and clock != _SECONDS)
+    return is_plainly_named or clock != _SECONDS
 
 
 def _why_an_id(evidence: Evidence) -> str | None:
@@ -173,7 +191,7 @@ def _why_an_id(evidence: Evidence) -> str | None:
         return None
     if any(isinstance(tally.reading, Times) and tally.share > 0.5 for tally in evidence.tallies):
         return None
-    if numbers and numbers[0].consecutive and not _TIME_NAME.search(evidence.name):
+    if numbers and numbers[0].consecutive:
         return "it counts the rows"
     is_text = all(tally.share < 0.5 for tally in evidence.tallies)
     is_named = _ID_NAME.search(evidence.name) and (not numbers or numbers[0].whole)
@@ -182,10 +200,10 @@ def _why_an_id(evidence: Evidence) -> str | None:
     return None
 
 
-def _is_padded_code(evidence: Evidence) -> bool:
+def _is_padded_code(evidence: Evidence, tally: Tally) -> bool:
     """Digits of one length with leading zeros, like 007 or a postcode."""
     sample = evidence.sample
-    if sample.dtype != pl.String or not sample.str.contains(r"^0\d{2,}$").any():
+    if not tally.whole or sample.dtype != pl.String or not sample.str.contains(r"^0\d{2,}$").any():
         return False
     return sample.filter(sample.str.contains(r"^[\d.,]+$")).str.len_bytes().n_unique() == 1
 
@@ -200,7 +218,7 @@ def _clock(tally: Tally) -> tuple[str, Convert]:
     if 30_000 <= tally.low <= tally.high <= 60_000:
         return "spreadsheet days", lambda days: _at(((days - _SPREADSHEET_EPOCH) * 86_400).round())
     low, high = epoch_seconds(tally.low), epoch_seconds(tally.high)
-    remark = "Unix time" if 5e8 < low <= high < 5e9 else "seconds"
+    remark = _UNIX if 5e8 < low <= high < 5e9 else _SECONDS
     per_second = tally.high / high if high else 1
     return remark, lambda values: _at(values / per_second)
 

@@ -22,7 +22,8 @@ def read_csv(source: Source) -> Iterator[pl.DataFrame]:
     lines = source.lines()
     head = list(islice(lines, HEAD_ROWS))
     source.separator = _separator(source, head)
-    dialect = {"delimiter": source.separator, "quotechar": '"'}
+    # Strict, or a stray quote would swallow every row up to the next one.
+    dialect = {"delimiter": source.separator, "quotechar": '"', "strict": True}
     first = next(_blocks(source, source.lines(), dialect, HEAD_ROWS), Records.of([], []))
     header = find_header(source, first)
     size = piece_rows(len(header.names))
@@ -80,18 +81,16 @@ def _quoted(
     source: Source, lines: Iterator[str], dialect: dict[str, Any], size: int, done: int
 ) -> tuple[Records, int]:
     """The rows that start in the next `size` lines, and how many lines they took."""
-    # A quote that is never closed swallows the added last line too, which gives it away.
-    reader = csv.reader(chain(lines, ["\0"]), skipinitialspace=True, **dialect)
+    reader = csv.reader(lines, skipinitialspace=True, **dialect)
     rows, starts = [], []
     try:
         while reader.line_num < size:
             starts.append(done + reader.line_num + 1)
             rows.append(next(reader))
-        closed = not (rows[-1] and rows[-1][-1].endswith("\0"))
-    except csv.Error:  # a cell of more than 128 KiB
-        closed = False
-    if not closed:
-        raise source.error("a quote is not closed, or a cell is far too long", starts[-1])
+    except csv.Error as error:
+        raise source.error(
+            f"a quote is not closed where it should be ({error})", starts[-1]
+        ) from None
     return Records.of(rows, starts), reader.line_num
 
 

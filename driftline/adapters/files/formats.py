@@ -10,7 +10,7 @@ import polars as pl
 
 from driftline.adapters.files.delimited import read_arff, read_csv
 from driftline.adapters.files.grid import HEAD_ROWS, Records, below, find_header, tidy
-from driftline.adapters.files.source import LINE, Source, piece_rows
+from driftline.adapters.files.source import LINE, Source, cells_of, piece_rows
 from driftline.core.errors import unknown
 from driftline.core.limits import MAX_FEATURES, MAX_NESTING
 
@@ -24,7 +24,7 @@ def raw_pieces(source: Source) -> Iterator[pl.DataFrame]:
     left, missing = source.settings.rows, source.settings.missing
     for frame in _READERS[source.format](source):
         if missing:
-            frame = frame.with_columns(pl.col(pl.String).replace(list(missing), None))
+            frame = _with_text(frame, lambda text: text.replace(list(missing), None))
         if frame.height:
             yield frame if left is None else frame.head(left)
         if left is not None and (left := left - frame.height) <= 0:
@@ -39,7 +39,7 @@ def read_parquet(source: Source) -> Iterator[pl.DataFrame]:
         for start in range(0, rows, _PIECES_PER_READ * size):
             part = scan.slice(start, _PIECES_PER_READ * size).collect()
             for frame in part.with_row_index(LINE, start + 1).iter_slices(size):
-                yield pl.DataFrame([tidy(c) if c.dtype == pl.String else c for c in frame])
+                yield _with_text(frame, tidy)
     except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as error:
         raise source.error(f"not readable as Parquet: {_first_line(error)}") from None
 
@@ -66,9 +66,17 @@ def read_jsonl(source: Source) -> Iterator[pl.DataFrame]:
             if len(names) > MAX_FEATURES + 3:
                 raise source.error(f"more than {MAX_FEATURES:,} features", line)
         cells = {name: [row.get(name) for row in block.values()] for name in names}
-        columns = [tidy(pl.Series(name, cells[name], pl.String, strict=False)) for name in names]
-        yield pl.DataFrame([pl.Series(LINE, list(block)), *columns])
+        try:
+            frame = pl.DataFrame(cells, dict.fromkeys(names, pl.String), strict=False)
+        except UnicodeEncodeError as error:
+            raise source.error(f"{error.object!r:.60} is not valid Unicode") from None
+        yield pl.DataFrame([pl.Series(LINE, list(block)), *_with_text(frame, tidy)])
         size = piece_rows(len(names))
+
+
+def _with_text(frame: pl.DataFrame, change: Callable[[pl.Series], pl.Series]) -> pl.DataFrame:
+    columns = {name: cells_of(frame, name) for name in frame.columns}
+    return pl.DataFrame({n: change(c) if c.dtype == pl.String else c for n, c in columns.items()})
 
 
 def _objects(source: Source) -> Iterator[tuple[int, dict[str, Any]]]:

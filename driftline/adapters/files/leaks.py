@@ -3,6 +3,8 @@
 import numpy as np
 import polars as pl
 
+from driftline.adapters.files.source import cells_of
+
 _FEWEST_ROWS = 100
 _LEAK = 0.01  # of the differences between neighbours that chance would give
 
@@ -10,8 +12,10 @@ _LEAK = 0.01  # of the differences between neighbours that chance would give
 def leaking(sample: pl.DataFrame, features: list[str], target: str, task: str) -> list[str]:
     """Those that, when rows are sorted by them, put equal or nearly equal labels side by side."""
     # Shuffled, so that runs of one label do not pass for the work of a feature with many ties.
-    rows = sample.drop_nulls(target).sample(fraction=1, shuffle=True, seed=0)
-    labels = rows[target].rank("dense").to_numpy().astype(np.int64)
+    rows = sample.filter(cells_of(sample, target).is_not_null()).sample(
+        fraction=1, shuffle=True, seed=0
+    )
+    labels = cells_of(rows, target).rank("dense").to_numpy().astype(np.int64)
     if len(labels) < _FEWEST_ROWS:
         return []
 
@@ -26,7 +30,8 @@ def leaking(sample: pl.DataFrame, features: list[str], target: str, task: str) -
     return [
         name
         for name in features
-        if differences(labels[np.argsort(_ranks(rows[name]), kind="stable")]) <= _LEAK * chance
+        if differences(labels[np.argsort(_ranks(cells_of(rows, name)), kind="stable")])
+        <= _LEAK * chance
     ]
 
 

@@ -14,11 +14,13 @@ MISSING = (
     *("#value!", "#num!", "#ref!", "#name?", "#null!"),
 )
 TIME = pl.Datetime("us")
+TEXT = (pl.String, pl.Categorical, pl.Enum)
 
 _CURRENCY = "[$€£¥₹]"
 _UNIT = re.compile(
     rf"[-(]?({_CURRENCY})\s*[-\d.,\s]+\)?|[-(\d.,\s]*\d\)?\s*([^\d\s.,)-][^\d]{{0,7}})"
 )
+_POINT = re.compile(r"-?(0\.\d+|\d*\.(\d\d?|\d{4,}))")
 _CLOCKS = ["%H:%M:%S%.f", "%H:%M", "%I:%M:%S %p", "%I:%M %p"]
 _CLOCKS += [clock + zone for clock in _CLOCKS[:2] for zone in ("%#z", " UTC")]
 _DATES = {
@@ -27,7 +29,10 @@ _DATES = {
     "day first": ["%d/%m/%Y", "%d/%m/%y", "%d.%m.%Y", "%d.%m.%y", "%d-%m-%Y"],
     "month first": ["%m/%d/%Y", "%m/%d/%y", "%m-%d-%Y"],
 }
-_DATE_LIKE = r"\d[-/.]\d+[-/.]\d|\d[ -][A-Za-z]{3,9}[ -]\d|^[A-Za-z]{3,9} \d+,? \d"
+_DATE_LIKE = (  # which a version such as 1.2.10 is not
+    r"^\d{4}[-/.]\d+[-/.]\d|^\d+[-/.]\d+[-/.]\d{4}|^\d+/\d+/\d\d|^\d\d\.\d\d\.\d\d"
+    r"|\d[ -][A-Za-z]{3,9}[ -]\d|^[A-Za-z]{3,9} \d+,? \d"
+)
 
 
 def is_missing(text: pl.Series) -> pl.Series:
@@ -44,8 +49,9 @@ class Numbers:
         return ", ".join(remarks)
 
     def parse(self, cells: pl.Series) -> pl.Series:
-        if cells.dtype != pl.String:
+        if cells.dtype not in TEXT:
             return _quantities(cells)
+        cells = cells.cast(pl.String)
         if self.unit:
             bare = cells.str.replace(self.unit, "", literal=True).str.strip_chars()
             cells = bare.set(bare == cells, None)
@@ -110,7 +116,7 @@ def number_readings(cells: pl.Series, decimal: str) -> Iterator[Numbers]:
     """Those worth trying on a column that starts with these cells."""
     marks = {"auto": ".,", "point": ".", "comma": ","}[decimal]
     # A point that cannot be a thousands mark rules the decimal comma out, which saves time.
-    has_point = cells.str.contains(r"^-?(0\.\d+|\d*\.(\d\d?|\d{4,}))$").any()
+    has_point = any(map(_POINT.fullmatch, cells.slice(0, 50).to_list()))
     if decimal == "auto" and has_point and not cells.str.contains(",", literal=True).any():
         marks = "."
     yield from map(Numbers, marks)

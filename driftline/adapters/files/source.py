@@ -17,6 +17,8 @@ from functools import partial
 from pathlib import Path
 from typing import IO, Any
 
+import polars as pl
+
 from driftline.adapters.settings import Settings
 from driftline.core.errors import DataError, SettingError
 from driftline.core.limits import MAX_MESSAGE_BYTES
@@ -26,7 +28,7 @@ if sys.version_info >= (3, 14):
 else:
     from backports import zstd
 
-LINE = "\0line"  # the column that says where in the file each row stands
+LINE = "\0line"  # a piece's first column, which says where in the file each row stands
 
 _ZIP = b"PK\x03\x04"
 _OPENERS: dict[bytes, Any] = {
@@ -42,6 +44,13 @@ _WORKBOOK_PARTS = {"[Content_Types].xml", "mimetype"}
 def piece_rows(width: int) -> int:
     """About a million cells, but enough rows that the work per column does not dominate."""
     return min(max(1_000_000 // max(width, 1), 1_024), 50_000)
+
+
+def cells_of(piece: pl.DataFrame, name: str) -> pl.Series:
+    """Null if the piece lacks the column. Nameless, as polars takes some names for patterns."""
+    if name in piece:
+        return piece[name].alias("")
+    return pl.repeat(None, piece.height, dtype=pl.String, eager=True)
 
 
 class Source:

@@ -10,7 +10,7 @@ import polars as pl
 from driftline.adapters.files import readings
 from driftline.adapters.files.grid import fold
 from driftline.adapters.files.readings import Flags, Numbers, Reading, Times
-from driftline.adapters.files.source import LINE, Source
+from driftline.adapters.files.source import LINE, Source, cells_of
 from driftline.adapters.settings import Settings
 from driftline.core.limits import MAX_CLASSES, MAX_FEATURES, MAX_TEXT
 
@@ -49,7 +49,7 @@ class Tally:
             self.misfits += len(misfits)
             if len(misfits) and not self.first_misfit:
                 self.first_misfit = _cell(cells, lines, misfits[0])
-        values = parsed.to_physical().cast(pl.Float64).to_numpy()
+        values = parsed.cast(pl.Float64).to_numpy()
         known = np.flatnonzero(np.isfinite(values))
         if len(known):
             self._describe(values[known], known, cells, lines)
@@ -79,7 +79,7 @@ class Evidence:
         self.dtype: pl.DataType = pl.Null()
         self.filled = 0
         self.tallies: list[Tally] = []
-        self.sample = pl.Series(name, [])  # its first cells that are not empty
+        self.sample = pl.Series()  # its first cells that are not empty
         self.disagreement: dict[tuple[Reading, Reading], Cell] = {}
         self.first: Cell | None = None
         self.too_long: Cell | None = None
@@ -87,36 +87,42 @@ class Evidence:
     @property
     def is_empty(self) -> bool:
         """Whether every cell is blank, or one of the spellings of a missing value."""
-        is_declared = self.dtype in (pl.Categorical, pl.Enum)
-        return not is_declared and not any(tally.fits or tally.misfits for tally in self.tallies)
+        return not self.is_nominal and not any(t.fits or t.misfits for t in self.tallies)
+
+    @property
+    def is_nominal(self) -> bool:
+        """Whether the file itself calls it categories."""
+        return self.dtype in (pl.Categorical, pl.Enum)
 
     def add(self, cells: pl.Series, lines: pl.Series) -> None:
         if cells.null_count() == len(cells) or cells.dtype == pl.Binary:
             return
         if not self.filled:
             self.dtype, self.sample = cells.dtype, cells.clear()
-            self.first = _cell(cells, lines, cells.is_not_null().arg_max() or 0)
+            first = cells.null_count() and cells.is_not_null().arg_max()
+            self.first = _cell(cells, lines, first or 0)
         if cells.dtype in (pl.Categorical, pl.Enum):
             cells, self.sample = cells.cast(pl.String), self.sample.cast(pl.String)
         self.filled += len(cells) - cells.null_count()
         if room := SAMPLE_ROWS - len(self.sample):
-            self.sample.extend(cells.drop_nulls().head(room))
+            self.sample.append(_filled(cells).slice(0, room))
         if self.is_target and len(self.labels) <= 2 * MAX_CLASSES:
             self.labels |= dict.fromkeys(cells.drop_nulls().unique(maintain_order=True))
-        if cells.dtype == pl.String and not self.too_long:
-            for index in (cells.str.len_chars() > MAX_TEXT).arg_true()[:1]:
-                self.too_long = _cell(cells, lines, index)
         self.tallies = self.tallies or [Tally(reading) for reading in self._readings(cells)]
         self._count(cells, lines)
+        has_words = cells.dtype == pl.String and any(tally.misfits for tally in self.tallies)
+        if has_words and not self.too_long:
+            for index in (cells.str.len_chars() > MAX_TEXT).arg_true()[:1]:
+                self.too_long = _cell(cells, lines, index)
 
     def _readings(self, cells: pl.Series) -> list[Reading]:
         if self.dtype in (pl.Date, pl.Datetime):
             return [Times()]
         if self.dtype == pl.Boolean:
             return [Flags()]
-        if self.dtype != pl.String:
+        if self.dtype not in readings.TEXT:
             return [Numbers()] if self.dtype.is_numeric() or self.dtype.is_temporal() else []
-        start = cells.drop_nulls().head(SAMPLE_ROWS)
+        start = _filled(cells).slice(0, SAMPLE_ROWS)
         is_plain = not start.cast(pl.Float64, strict=False).null_count()
         if is_plain and not self._settings.date_format:
             return list(readings.number_readings(start, self._settings.decimal))
@@ -158,10 +164,14 @@ class Survey:
         self.last_row = piece.tail(1)
         if len(self.columns.keys() | piece.columns) > MAX_FEATURES + 4:
             raise self.source.error(f"more than {MAX_FEATURES:,} features")
-        for cells in piece.drop(LINE):
-            if cells.name not in self.columns:
-                self.columns[cells.name] = Evidence(cells.name, self.source.settings)
-            self.columns[cells.name].add(cells, piece[LINE])
+        for name in piece.columns[1:]:
+            if name not in self.columns:
+                self.columns[name] = Evidence(name, self.source.settings)
+            self.columns[name].add(cells_of(piece, name), piece[LINE])
+
+
+def _filled(cells: pl.Series) -> pl.Series:
+    return cells.drop_nulls() if cells.null_count() else cells
 
 
 def _cell(cells: pl.Series, lines: pl.Series, index: int) -> Cell:

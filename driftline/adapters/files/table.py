@@ -9,17 +9,16 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from driftline.adapters.files.columns import Column, Judge
+from driftline.adapters.files.columns import THE_TIME, Column, Judge
 from driftline.adapters.files.formats import raw_pieces
 from driftline.adapters.files.grid import fold
 from driftline.adapters.files.leaks import leaking
-from driftline.adapters.files.source import LINE, Source, open_source, piece_rows
+from driftline.adapters.files.source import LINE, Source, cells_of, open_source, piece_rows
 from driftline.adapters.files.survey import SAMPLE_ROWS, Survey
 from driftline.adapters.files.target import settle_target
 from driftline.adapters.settings import Settings
 from driftline.core.errors import DataError
 
-_THE_TIME = {"time", "timestamp", "date", "datetime", "ts", "eventtime"}
 _TOTAL = re.compile(r"(?i)(grand )?totals?:?|sum:?")
 
 
@@ -71,10 +70,10 @@ class Table:
         if not self._needs_sorting:
             yield from self._typed_pieces()
             return
-        frame = pl.concat(self._typed_pieces()).with_row_index(LINE)
-        frame = frame.sort(pl.col(str(self.time)).forward_fill(), maintain_order=True)
-        self._order = frame[LINE].to_numpy()
-        yield from frame.drop(LINE).iter_slices(piece_rows(frame.width))
+        frame = pl.concat(self._typed_pieces())
+        times = cells_of(frame, str(self.time)).forward_fill().backward_fill().to_numpy()
+        self._order = np.argsort(times, kind="stable")
+        yield from frame[self._order].iter_slices(piece_rows(frame.width))
 
     def frame(self) -> pl.DataFrame:
         return pl.concat(self.pieces())
@@ -94,13 +93,10 @@ class Table:
         raise self._source.error("the file changed while it was read")
 
     def _typed(self, raw: pl.DataFrame) -> pl.DataFrame:
-        absent = pl.repeat(None, raw.height, dtype=pl.String, eager=True)
         used = (
             column for column in self.columns.values() if column.kind not in ("ignore", "empty")
         )
-        return pl.DataFrame(
-            {c.name: c.convert(raw.get_column(c.name, default=absent)) for c in used}
-        )
+        return pl.DataFrame({c.name: c.convert(cells_of(raw, c.name)) for c in used})
 
     def _find(self, name: str) -> str | None:
         """The column of this name, or else the one that differs only in case and spacing."""
@@ -141,7 +137,7 @@ class Table:
     def _settle_time(self) -> bool:
         """Choose the rows' time, and say whether they must be sorted by it."""
         times = {c.name: c.tally for c in self.columns.values() if c.kind == "time" and c.tally}
-        named = [name for name in times if fold(name) in _THE_TIME]
+        named = [name for name in times if fold(name) in THE_TIME]
         ordered = [name for name, tally in times.items() if not tally.first_step_back]
         self.time = self.time or next(iter(named + ordered), None)
         for name in times.keys() - {self.time}:
@@ -158,9 +154,9 @@ class Table:
 
     def _refuse_totals(self) -> None:
         row = self._survey.last_row
-        for cells in row.drop(LINE).select(pl.col(pl.String)):
-            is_total = _TOTAL.fullmatch(cells[0] or "") and self.size > 2
-            if is_total and (self._survey.columns[cells.name].sample == cells[0]).sum() <= 1:
+        for name, cell in row.row(0, named=True).items():
+            is_total = isinstance(cell, str) and _TOTAL.fullmatch(cell) and self.size > 2
+            if is_total and (self._survey.columns[name].sample == cell).sum() <= 1:
                 problem = f"the last row holds totals; remove it, or give --rows {self.size - 1}"
                 raise self._source.error(problem, row[LINE][0])
 
