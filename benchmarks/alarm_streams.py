@@ -75,6 +75,13 @@ STABLE_FEATURES: dict[str, Callable[[Generator, int], np.ndarray]] = {
     ),
 }
 
+ERROR_CHANGES = ((0.02, 0.06), (0.1, 0.2), (0.1, 0.4), (0.3, 0.4))
+
+
+def changed_errors(rng: Generator, rates: tuple[float, float], after: int) -> np.ndarray:
+    return (rng.random(STABLE_ROWS + after) < np.repeat(rates, [STABLE_ROWS, after])).astype(float)
+
+
 FEATURE_CHANGES = ("means", "spread", "correlation", "nulls", "category", "ramp")
 
 

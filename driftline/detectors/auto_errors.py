@@ -19,24 +19,23 @@ _ODDS = (1.25, 1.55, 2.2, 3.5, 7.0, 1 / 1.7, 1 / 4)
 _LOG_ODDS = tuple(math.log(odds) for odds in _ODDS)
 _WEIGHTS = (0.04, 0.28, 0.24, 0.24, 0.2, 0.5, 0.5)  # the rises sum to 1, and so do the falls
 _RISES = 5
-# The statistic's mean at a false alarm, over the threshold. Rare errors move it in larger steps.
-_OVERSHOOT, _RARE_OVERSHOOT, _RARE = 1.3, 1.5, 0.15
 _FALL_SHARE = 0.15  # of the budget, when falls are reported
 _YARDSTICK = 32  # regression errors are graded by their rank among this many
 _LAGS = (1, *SCALES)
 _NUMBERS = (float, np.bool_, np.integer)
 
 # Places in `Memory.level`.
-_COUNT, _SUM, _SQUARES, _GRADED, _INFLATION = range(5)
+_COUNT, _SUM, _SQUARES, _GRADED, _VARIANCE, _INFLATION = range(6)
 # Places in a row of `Memory.swings`.
-_OPEN_SUM, _LAST_SUM, _TERMS, _OBSERVED, _EXPECTED = range(5)
+_OPEN_SUM, _LAST_SUM, _LAST_SWING, _TERMS, _OBSERVED = range(5)
+# Rows of `Memory.odds`: the statistic, its largest term, and how many values that one covers.
+_EVIDENCE, _LIKELIEST, _AGE = range(3)
 
 
 class Memory(NamedTuple):
     level: np.ndarray  # of the scores since the last restart
     yardstick: np.ndarray  # the first regression errors since then
-    evidence: np.ndarray  # per odds ratio
-    aged: np.ndarray  # the same, with each possible start weighted by its age
+    odds: np.ndarray  # a column per odds ratio
     swings: np.ndarray  # per lag; outlives restarts
 
 
@@ -53,10 +52,9 @@ class AutoErrors(Calibrated):
         self.cycles.grow(np.zeros(1, bool), np.zeros(1, bool))
         self.cycles.fewest_rows = 2 * SCALES[-1]  # a shorter cycle is allowed for as dependence
         self.memory = Memory(
-            level=np.zeros(5),
+            level=np.zeros(6),
             yardstick=np.zeros(_YARDSTICK),
-            evidence=np.zeros(len(_ODDS)),
-            aged=np.zeros(len(_ODDS)),
+            odds=np.zeros((3, len(_ODDS))),
             swings=np.zeros((len(_LAGS), 5)),
         )
         self.memory.level[_INFLATION] = 1
@@ -72,8 +70,7 @@ class AutoErrors(Calibrated):
         return super().update(value)
 
     def feed(self, rows: np.ndarray, signals: np.ndarray) -> Alarm | None:
-        rise = self.false_alarm_every / _OVERSHOOT
-        fall = max(10 * rise, 1e5)
+        rise, fall = float(self.false_alarm_every), max(10.0 * self.false_alarm_every, 1e5)
         if self.reports_falls:
             rise, fall = rise / (1 - _FALL_SHARE), rise / _FALL_SHARE
         position, age, rising = _advance(self.memory, rows.ravel(), signals, rise, fall)
@@ -83,10 +80,10 @@ class AutoErrors(Calibrated):
         return alarm.rising or self.reports_falls
 
     def readings(self) -> dict[str, float]:
-        level, evidence = self.memory.level, self.memory.evidence[:_RISES].sum()
+        level, evidence = self.memory.level, self.memory.odds[_EVIDENCE, :_RISES].sum()
         return {
             "level": level[_SUM] / level[_COUNT] if level[_COUNT] else math.nan,
-            "strength": evidence * _OVERSHOOT / self.false_alarm_every,
+            "strength": evidence * _overshoot(level) / self.false_alarm_every,
             "dependence": level[_INFLATION],
         }
 
@@ -100,14 +97,14 @@ def _advance(
     memory: Memory, errors: np.ndarray, signals: np.ndarray, rise: float, fall: float
 ) -> tuple[int, int, bool]:
     """Stop at a change: its position, how many values it covers (0 if none), and if it rose."""
-    level, yardstick, evidence, aged, swings = memory
+    level, yardstick, odds, swings = memory
     # Without this leak the statistic would creep up to its threshold on a constant stream.
-    keep = 1 - 1.5 / max(rise, 2.0)
+    keep = 1 - 2 / max(rise, 3.0)
     for position in range(len(errors)):
         size = abs(errors[position])
         if not size < math.inf:
             for i in range(len(_ODDS)):
-                aged[i] += evidence[i]
+                odds[_AGE, i] += 1
             continue
         if level[_GRADED] == 0 and size != 0 and size != 1 and level[_COUNT] < _YARDSTICK:
             level[_GRADED] = 1
@@ -118,23 +115,33 @@ def _advance(
             level[_GRADED] += 1
             continue
         score = _grade(yardstick, size) if level[_GRADED] else 1.0 * (size > 0)
-        _weigh(level, evidence, aged, score, keep)
+        _weigh(level, odds, score, keep)
         _track(level, swings, score)
-        is_rare = not level[_GRADED] and level[_SUM] < _RARE * level[_COUNT]
-        bar = rise * (_OVERSHOOT / _RARE_OVERSHOOT if is_rare else 1)
-        up, up_age, down, down_age = 0.0, 0.0, 0.0, 0.0
-        for i in range(_RISES):
-            up += evidence[i]
-            up_age += aged[i]
-        for i in range(_RISES, len(_ODDS)):
-            down += evidence[i]
-            down_age += aged[i]
+        bar = rise / _overshoot(level)
+        up, up_age = _total(odds, np.int64(0), np.int64(_RISES))
+        down, down_age = _total(odds, np.int64(_RISES), len(_ODDS))
         if up > bar or down > fall:
             _restart(memory)
-            return position, round(up_age / up if up > bar else down_age / down), up > bar
-        if up > bar / 8 and up > 8 * up_age / up:
+            return position, max(int(up_age if up > bar else down_age), 1), up > bar
+        if up > bar / 8 and up > 8 * down:  # on a constant stream both creep up
             signals[position] = WARNING
     return len(errors), 0, False
+
+
+@kernel(lean=True)
+def _total(odds: np.ndarray, first: int, stop: int) -> tuple[float, float]:
+    """The evidence of these odds ratios, and the likeliest age of the change."""
+    total, best = 0.0, first
+    for i in range(first, stop):
+        total += odds[_EVIDENCE, i]
+        best = i if odds[_LIKELIEST, i] > odds[_LIKELIEST, best] else best
+    return total, odds[_AGE, best]
+
+
+@kernel(lean=True)
+def _overshoot(level: np.ndarray) -> float:
+    """The statistic's mean at a false alarm over its threshold: rare errors take larger steps."""
+    return 1.38 - 0.7 * min(level[_SUM] / max(level[_COUNT], 1), 0.5)
 
 
 @kernel(lean=True)
@@ -147,9 +154,7 @@ def _grade(yardstick: np.ndarray, size: float) -> float:
 
 
 @kernel(lean=True)
-def _weigh(
-    level: np.ndarray, evidence: np.ndarray, aged: np.ndarray, score: float, keep: float
-) -> None:
+def _weigh(level: np.ndarray, odds: np.ndarray, score: float, keep: float) -> None:
     """Multiply in the likelihood ratios, tempered by how far the scores are from coin flips."""
     rate = (level[_SUM] + 0.5) / (level[_COUNT] + 1)
     variance = (level[_SQUARES] + 0.5) / (level[_COUNT] + 1) - rate**2
@@ -157,9 +162,9 @@ def _weigh(
     for i in range(len(_ODDS)):
         log_ratio = score * _LOG_ODDS[i] - math.log(1 + rate * (_ODDS[i] - 1))
         ratio = keep * math.exp(log_ratio / dispersion)
-        staked = evidence[i] + _WEIGHTS[i]
-        aged[i] = (aged[i] + staked) * ratio
-        evidence[i] = staked * ratio
+        odds[_EVIDENCE, i] = (odds[_EVIDENCE, i] + _WEIGHTS[i]) * ratio
+        odds[_AGE, i] = 1 + odds[_AGE, i] * (odds[_LIKELIEST, i] > _WEIGHTS[i])
+        odds[_LIKELIEST, i] = max(odds[_LIKELIEST, i], _WEIGHTS[i]) * ratio
 
 
 @kernel(lean=True)
@@ -169,30 +174,30 @@ def _track(level: np.ndarray, swings: np.ndarray, score: float) -> None:
     level[_SUM] += score
     level[_SQUARES] += score * score
     count = int(level[_COUNT])
-    variance = (level[_SQUARES] - level[_SUM] ** 2 / count) / max(count - 1, 1)
+    if count > 1:  # over the same rows as the swings, so that a ratio of the two is steady
+        deviation = (score - level[_SUM] / count) ** 2 * count / (count - 1)
+        level[_VARIANCE] += (deviation - level[_VARIANCE]) / (swings[0, _TERMS] + 1 + (count > 2))
     for i in range(len(_LAGS)):
         lag = _LAGS[i]
         swings[i, _OPEN_SUM] += score
         if count & (lag - 1):
             continue
-        if count > lag:
-            swings[i, _TERMS] = min(swings[i, _TERMS] + 1, MEMORY / lag)
-            swing = (swings[i, _OPEN_SUM] - swings[i, _LAST_SUM]) ** 2 / (2 * lag)
-            swings[i, _OBSERVED] += (swing - swings[i, _OBSERVED]) / swings[i, _TERMS]
-            swings[i, _EXPECTED] += (variance - swings[i, _EXPECTED]) / swings[i, _TERMS]
+        # The newest swing waits a turn: a change in it would pass for dependence and hide.
+        if count > 2 * lag:
+            terms = swings[i, _TERMS] = min(swings[i, _TERMS] + 1, MEMORY / lag)
+            swings[i, _OBSERVED] += (swings[i, _LAST_SWING] - swings[i, _OBSERVED]) / terms
+        swings[i, _LAST_SWING] = (swings[i, _OPEN_SUM] - swings[i, _LAST_SUM]) ** 2 / (2 * lag)
         swings[i, _LAST_SUM] = swings[i, _OPEN_SUM]
         swings[i, _OPEN_SUM] = 0
     if count % SCALES[0] == 0:
-        level[_INFLATION] = _inflation(swings)
+        level[_INFLATION] = _inflation(swings, level[_VARIANCE])
 
 
 @kernel(lean=True)
-def _inflation(swings: np.ndarray) -> float:
-    correlation = 1 - swings[0, _OBSERVED] / swings[0, _EXPECTED]
-    most = short_memory(correlation, swings[0, _TERMS])
+def _inflation(swings: np.ndarray, variance: float) -> float:
+    most = short_memory(1 - swings[0, _OBSERVED] / variance, swings[0, _TERMS])
     for i in range(1, len(_LAGS)):
-        observed, expected, terms = swings[i, _OBSERVED], swings[i, _EXPECTED], swings[i, _TERMS]
-        most = max(most, long_memory(observed, expected, terms, _LAGS[i]))
+        most = max(most, long_memory(swings[i, _OBSERVED], variance, swings[i, _TERMS], _LAGS[i]))
     return most
 
 
@@ -200,6 +205,5 @@ def _inflation(swings: np.ndarray) -> float:
 def _restart(memory: Memory) -> None:
     memory.level[:_GRADED] = 0
     memory.level[_GRADED] = min(memory.level[_GRADED], 1)
-    memory.evidence[:] = 0
-    memory.aged[:] = 0
+    memory.odds[:] = 0
     memory.swings[:, _OPEN_SUM] = 0

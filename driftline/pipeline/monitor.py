@@ -9,6 +9,7 @@ from driftline.core.state import Stateful
 from driftline.detectors import Detector
 from driftline.detectors.auto import Auto
 from driftline.detectors.auto_errors import AutoErrors
+from driftline.detectors.auto_features import AutoFeatures
 from driftline.pipeline.events import Drift, Notice
 from driftline.pipeline.incidents.desk import Desk, Excerpt, Sighting, moves
 from driftline.pipeline.incidents.harm import add_harm, assess
@@ -137,7 +138,9 @@ class Monitor(Stateful):
     def _watch_rows(self, detector: Detector, scene: Scene, raised: list[_Raised]) -> np.ndarray:
         rows, names = scene.served.take(slice(-scene.new_rows, None)), scene.layout.names
         watched: tuple[int, ...] = ()
-        if detector.watches == "features":
+        if isinstance(detector, AutoFeatures):
+            signals = detector.update_clean(rows.x, rows.time)
+        elif detector.watches == "features":
             signals = self._supervision.feed(detector, rows)
         elif self._watch == "mean":
             x = rows.x[:, np.array(scene.layout.kinds) != CLOCK]
@@ -163,9 +166,12 @@ class Monitor(Stateful):
         if self._watch == "errors":
             values = row_errors(rows, scene.layout.classes)
             values[rows.number < self.errors_from] = np.nan
-            if not scene.layout.classes and not isinstance(detector, AutoErrors):
-                values = self._large_errors(values)
-        signals = detector.update_many(values, rows.time)
+        if isinstance(detector, AutoErrors):
+            signals = detector.update_clean(values, rows.time)
+        elif self._watch == "errors" and not scene.layout.classes:
+            signals = detector.update_many(self._large_errors(values))
+        else:
+            signals = detector.update_many(values)
         for alarm in detector.alarms:
             if alarm.rising or self._watch != "errors":
                 at = first + alarm.position

@@ -26,6 +26,12 @@ class Calibrated(Detector):
     def reports(self, alarm: Alarm) -> bool:
         return True
 
+    def update_clean(self, values: np.ndarray, times: np.ndarray) -> np.ndarray:
+        """`update_many` for the loop's own arrays, which need no reading."""
+        signals = np.zeros(len(values), np.int8)
+        self.alarms = self.scan(values, times, signals)
+        return signals
+
     def update_plain(self, row: Any) -> int:
         """`update` for floats that need no reading, while no row has had a time."""
         signals = np.zeros(1, np.int8)

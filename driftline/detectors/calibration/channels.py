@@ -138,6 +138,8 @@ def _summarise(series: np.ndarray, shape: np.ndarray, memory: np.ndarray) -> Non
         if channel != MISSING:
             # Rare events show their dependence late, so they take on that of the whole column.
             memory[channel] = max(memory[channel], memory[LEVEL], memory[min(channel, SPREAD)])
+    # Where wild stretches alternate with calm ones, the level swings most in the wild ones.
+    memory[LEVEL] = max(memory[LEVEL], min(memory[SPREAD] ** 0.25, 1.4))
     for channel in range(UNSEEN, PER_COLUMN):
         shape[channel] = 1.5  # one value can count several times
         memory[channel] = memory[LEVEL]
@@ -258,6 +260,8 @@ def _bin(knots: np.ndarray, column: int, value: float) -> int:
 def _slot(value: float) -> int:
     bits = np.float64(value + 0.0).view(np.uint64)  # adding zero turns -0.0 into 0.0
     mixed = (bits ^ bits >> np.uint64(32)) * np.uint64(0x9E3779B97F4A7C15)
+    # Twice, or codes given in order would collide more seldom than later ones do.
+    mixed = (mixed ^ mixed >> np.uint64(29)) * np.uint64(0xBF58476D1CE4E5B9)
     return np.int64(mixed >> np.uint64(52))
 
 

@@ -203,6 +203,8 @@ class Cycles(Stateful):
         super().restore(state)
         width = len(self.periods)
         slots, numbers, rows = (state["history"][name] for name in History._fields)
+        for kept, blank in zip((slots, numbers, rows), History.blank(0, 0), strict=True):
+            require((kept.dtype, kept.ndim) == (blank.dtype, blank.ndim), "cycles are mistyped")
         require(rows.shape == (len(slots), width) == (len(numbers), width), "cycles are uneven")
         require_within(numbers, 1, self.count + 1, "a row kept for cycles")
         self.is_idle = not len(slots)

@@ -7,6 +7,7 @@ neighbours, and with the column that it is most correlated with.
 import numpy as np
 
 ALL_PAIRS_UP_TO = 50  # columns
+_REACH = 6  # pairs per column in wider rows
 _GROUP = 1_024  # columns among which a partner is sought
 _SIGNIFICANT = 5.5  # standard errors; a weaker pick would be luck that then fades like drift
 
@@ -15,9 +16,8 @@ def first_pairs(width: int) -> np.ndarray:
     """[2, pairs] of columns. In wide rows, the first `width` of them are for partners."""
     if width <= ALL_PAIRS_UP_TO:
         return np.array(np.triu_indices(width, 1), np.int64)
-    reach = max(ALL_PAIRS_UP_TO**2 // 2 // width, 4)
-    left = np.tile(np.arange(width), reach)
-    return np.array([left, (left + np.repeat(np.arange(reach, 0, -1), width)) % width])
+    left = np.tile(np.arange(width), _REACH)
+    return np.array([left, (left + np.repeat(np.arange(_REACH, 0, -1), width)) % width])
 
 
 def choose_partners(pairs: np.ndarray, rows: np.ndarray, medians: np.ndarray) -> None:

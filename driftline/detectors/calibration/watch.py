@@ -12,7 +12,9 @@ from driftline.core.state import State, Stateful, require, require_within
 from driftline.detectors.base import WARNING, Alarm
 from driftline.detectors.calibration.channels import (
     BLOCK,
+    HIGH,
     LEVEL,
+    LOW,
     PER_COLUMN,
     Scoring,
     measure,
@@ -170,7 +172,8 @@ class Watch(Stateful):
             return Alarm(position, abs(run) - 1, run > 0, tuple(leapt))
         signed = signed_evidence(self.windows, self.age // BLOCK, finding)
         blamed = self._moved_columns(np.abs(signed))
-        rising = bool(signed[blamed[0] * PER_COLUMN + LEVEL] >= 0)
+        culprit = signed[blamed[0] * PER_COLUMN :]
+        rising = bool(culprit[LEVEL] + culprit[HIGH] >= culprit[LOW])
         return Alarm(position, self.age - finding.start * BLOCK - 1, rising, tuple(blamed))
 
     def _moved_columns(self, evidence: np.ndarray) -> list[int]:

@@ -135,18 +135,20 @@ def track_swings(windows: Windows, blocks: int) -> None:
     for i in range(len(SCALES)):
         level = _SCALE_LEVELS[i]
         step = blocks >> level
-        if blocks & (1 << level) - 1 or step < 2:
+        if blocks & (1 << level) - 1 or step < 3:
             break
         terms[i] = min(terms[i] + 1, MEMORY / SCALES[i])
-        middle, first = marks[level, step - 1 & _MARKS - 1], marks[level, step - 2 & _MARKS - 1]
+        # The newest stretch is left out: a change in it would pass for dependence and hide.
+        last, middle = marks[level, step - 1 & _MARKS - 1], marks[level, step - 2 & _MARKS - 1]
+        first = marks[level, step - 3 & _MARKS - 1]
         observed, expected = swings[i, 0], swings[i, 1]
-        weight, per_row, per_swing = 1 / terms[i], 1 / (blocks * BLOCK), 0.5 / SCALES[i]
+        weight, per_row = 1 / terms[i], 0.5 / SCALES[i]
         for channel in range(len(totals)):
-            swing = (totals[channel] - 2 * middle[channel] + first[channel]) ** 2 * per_swing
-            rate = totals[channel] * per_row
+            swing = (last[channel] - 2 * middle[channel] + first[channel]) ** 2 * per_row
+            rate = (last[channel] - first[channel]) * per_row
             observed[channel] += (swing - observed[channel]) * weight
             expected[channel] += (shape[channel] * rate * (1 - rate) - expected[channel]) * weight
-    seen_rows = terms[0] * BLOCK + 2 * BLOCK
+    seen_rows = (terms[0] + 2) * BLOCK
     if blocks % (4 if seen_rows < 2 * _TRUSTED else 16):
         return
     for channel in range(len(totals)):

@@ -50,12 +50,12 @@ class Explained(NamedTuple):
 class Desk(Stateful):
     """Remembers the last incident, to know its further alarms."""
 
-    saved = ("row", "since", "last_alarm", "columns")
+    saved = ("row", "since", "last_alarm", "last_since", "columns")
 
     def __init__(self) -> None:
         self.row = -1  # at which it was raised; negative before the first
         self.since = 0
-        self.last_alarm = -1  # later than `row` while a gradual change goes on
+        self.last_alarm, self.last_since = -1, 0  # these move on while a gradual change does
         self.columns: list[int] = []
 
     def continues(self, sighting: Sighting, excerpt: Excerpt) -> bool:
@@ -64,19 +64,26 @@ class Desk(Stateful):
             return False
         if sighting.began_by(self.last_alarm):
             return True
-        if not sighting.columns or sighting.columns[0] not in self.columns[:_NAMED]:
+        if not self._goes_on(sighting, excerpt):
             return False
-        start, stop = max(self.last_alarm - excerpt.first, 0), sighting.row + 1 - excerpt.first
-        column = sighting.columns[0]
-        if excerpt.layout.categorical[column] or not is_ramp(excerpt.x[start:stop, column]):
-            return False
-        self.last_alarm = sighting.row
+        self.last_alarm, self.last_since = sighting.row, sighting.since
         return True
+
+    def _goes_on(self, sighting: Sighting, excerpt: Excerpt) -> bool:
+        """Whether a feature of the last incident has kept moving, with no step."""
+        row, since, _, _, columns, _ = sighting
+        if not columns or columns[0] not in self.columns[:_NAMED]:
+            return False
+        rows = slice(max(self.last_since - excerpt.first, 0), row + 1 - excerpt.first)
+        # What took this long to show is no sudden step, though the ramp may have levelled off.
+        is_slow = 6 * (row - since) >= row - self.last_alarm
+        is_numeric = not excerpt.layout.categorical[columns[0]]
+        return is_numeric and is_ramp(excerpt.x[rows, columns[0]], may_bend=is_slow)
 
     def open(self, sighting: Sighting, excerpt: Excerpt) -> Explained:
         explained = self.explain(sighting, excerpt)
         self.row = self.last_alarm = sighting.row
-        self.since = explained.drift.since
+        self.since = self.last_since = explained.drift.since
         self.columns = list(dict.fromkeys(explained.certain))
         return explained
 

@@ -19,8 +19,9 @@ from driftline.pipeline.incidents import Shift, ShiftKind, shifts
 from driftline.pipeline.incidents.shifts import Binned
 
 _MOST_ROWS = 1_024  # from which every column's evidence is taken
-_MOST_SHIFTS = 5
+_MOST_SHIFTS = 3
 _EXAMPLES = 5
+_BENT = 18.0  # the chi-square of a step away from a line
 _KINDS: dict[int, ShiftKind] = {LEVEL: "level", SPREAD: "spread", MISSING: "missing"}
 
 
@@ -49,7 +50,7 @@ def find_moved(
     strength = evidence.max(axis=1)
     clear = np.flatnonzero(strength > 2 * math.log(layout.width) + 12)
     certain = clear[np.argsort(-strength[clear], kind="stable")].tolist()
-    partners = _correlated(x, split, blamed[:_MOST_SHIFTS], strength)
+    partners = _correlated(x, split, blamed[: _MOST_SHIFTS + 2], strength)
     others = sorted({*blamed, *certain}, key=lambda column: (-strength[column], column))
     columns = list(dict.fromkeys([*blamed[:1], *partners, *others]))
     shown = columns[:_MOST_SHIFTS]
@@ -69,16 +70,23 @@ def find_moved(
     return Moved(columns, [*partners, *certain], described, split, leaning)
 
 
-def is_ramp(values: np.ndarray) -> bool:
-    """Whether a straight line fits these values better than any one step does."""
+def is_ramp(values: np.ndarray, may_bend: bool) -> bool:
+    """Whether a straight line fits these values better than it could fit a step."""
     known = values[~np.isnan(values)]
     if len(known) < 4:
         return False
-    ranks = np.searchsorted(np.sort(known), known)
-    sums = np.cumsum(ranks - ranks.mean())[:-1]
-    before = np.arange(1, len(known))
-    step = np.max(sums**2 / (before * (1 - before / len(known))))
-    return bool(12 * sums.sum() ** 2 / len(known) ** 3 > 0.9 * step)
+    ranks = np.searchsorted(np.sort(known), known).astype(float)
+    ranks -= ranks.mean()
+    places = np.arange(len(known)) - (len(known) - 1) / 2
+    line = places * (places * ranks).sum() / np.square(places).sum()
+    is_straight = _best_step(ranks - line) < _BENT * np.var(ranks - line)
+    return bool(np.square(line).sum() > 0.75 * _best_step(ranks) and (may_bend or is_straight))
+
+
+def _best_step(centred: np.ndarray) -> float:
+    """The largest sum of squares that one step explains."""
+    before = np.arange(1, len(centred))
+    return np.max(np.cumsum(centred)[:-1] ** 2 / (before * (1 - before / len(centred))))
 
 
 def _evidence(x: np.ndarray, categorical: np.ndarray, split: int) -> np.ndarray:

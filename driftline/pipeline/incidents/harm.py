@@ -68,9 +68,8 @@ def _estimated(errors: np.ndarray, known: np.ndarray, confidence: np.ndarray) ->
     old, hurts = float(errors.mean()), _is_higher(before, after)
     new = min(max(old + float(after.mean() - before.mean()), 0.0), 1.0)
     summary = (
-        f"{'It probably hurts the model' if hurts else 'No harm is expected'}: its probabilities "
-        f"suggest an error rate of {percent(old)} → {percent(new)}. "
-        "This estimate cannot see a change in the labels alone."
+        f"{'It probably hurts: the' if hurts else 'The'} model's probabilities suggest an error "
+        f"rate of {percent(old)} → {percent(new)}, but cannot see a change in the labels alone."
     )
     return Harm("estimate", "error rate", old, new, hurts, summary)
 
