@@ -7,17 +7,17 @@ from driftline.core.state import require
 from driftline.policies.base import Moment, Occasion, Policy
 
 GROWTH = 0.5  # of the labels between two fits, while they are few
-SHORTEST, USUAL, LONGEST = 160, 3_000, 24_000  # labels between two fits
+SHORTEST, USUAL, LONGEST = 256, 3_000, 24_000  # labels between two fits
 LONGEST_DRIFT_WAIT = 4_000
 # Shares of the serving model's loss that a new one removes: by chance, by being fresher, and by
 # knowing a new concept.
-SLIGHT_GAIN, CLEAR_GAIN, GREAT_GAIN = 0.02, 0.1, 0.25
-HALF_LIFE = 4_000  # labels
+SLIGHT_GAIN, CLEAR_GAIN, GREAT_GAIN = 0.02, 0.1, 0.4
+HALF_LIFE = 4_000  # labels, or a third of a longer window
 BLOCK, BEFORE = 32, 16  # labels in a block; blocks with which later losses are compared
 AFTER = 4  # blocks over which a shock is measured
+NEGLIGIBLE = 1e-3
 SEVERITY = 8.0  # rows from before a shock that took all the model's skill count exp(-SEVERITY)
-SIGMAS = 3.0
-NEGLIGIBLE = 2e-3
+SIGMAS = 4.0  # of the usual noise, that a shock must exceed
 
 
 class Pace(Policy):
@@ -43,8 +43,11 @@ class Pace(Policy):
 
     def weigh(self, rows: Rows, occasion: Occasion) -> np.ndarray:
         age = np.arange(rows.size)[::-1]
-        weights = 0.5 ** (age / HALF_LIFE) * np.exp(-SEVERITY * _later_shocks(rows, occasion))
-        return weights
+        weights = 0.5 ** (age / max(HALF_LIFE, rows.size / 3)) * np.exp(
+            -SEVERITY * _later_shocks(rows, occasion)
+        )
+        # Not every model heeds weights, so rows that hardly count are left out.
+        return np.where(weights > NEGLIGIBLE, weights, 0.0)
 
     def record(self, occasion: Occasion, loss: np.ndarray, rival_loss: np.ndarray) -> None:
         gain = 1 - float(loss.sum()) / (float(rival_loss.sum()) or 1)

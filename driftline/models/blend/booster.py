@@ -4,11 +4,11 @@ import math
 from typing import ClassVar, NamedTuple
 
 import numpy as np
-from driftline.models.blend.descent import Plan, Trees, boost
 
 from driftline.core.jit import kernel
 from driftline.core.rows import Layout
 from driftline.core.state import require, require_within
+from driftline.models.blend.descent import Plan, Trees, boost
 from driftline.models.blend.inputs import LAST, MISSING, NOTES, RATES, roles_of, usable_inputs
 from driftline.models.blend.member import Member, Steps, cast_vote, widened
 from driftline.models.blend.memory import Memory
@@ -24,6 +24,7 @@ UNSEEN = -5.0  # the score of a class that came after the fit
 class Use(NamedTuple):
     first: int
     from_last: bool
+    origin: float  # from which the votes and labels count
     pace: float
     largest_error: float  # that an adjustment follows
 
@@ -32,7 +33,7 @@ class Booster(Member):
     """Votes twice: as fitted, and as adjusted."""
 
     name = "booster"
-    start_weights = (0.1, 0.15)
+    start_weights = (0.12, 0.2)
     saved = resizable = ("trees", "adjustments")
     from_last: ClassVar[bool] = False  # whether the trees predict the change since the last label
 
@@ -59,7 +60,7 @@ class Booster(Member):
             more = int(ROUNDS_PER_BIT * math.log2(len(targets) / 2))
             plan = CLASS_PLAN._replace(rounds=CLASS_PLAN.rounds + more)
         elif self.from_last:
-            targets = np.where(x[:, LAST] == MISSING, 0, targets - x[:, LAST])
+            targets = targets - np.where(x[:, LAST] == MISSING, 0, x[:, LAST])
         else:
             usable[:RATES] = False
         inputs = np.flatnonzero(usable if usable.any() else [True]).astype(np.uint32)
@@ -71,11 +72,11 @@ class Booster(Member):
         self.adjustments = np.zeros_like(leaves)
 
     def run(self, steps: Steps, memory: Memory) -> None:
-        self.work_through(steps, 3 * float(memory.label_scale[1]))
+        self.work_through(steps, memory.origin, 3 * float(memory.label_scale[1]))
 
-    def work_through(self, steps: Steps, largest_error: float = 0.0) -> None:
+    def work_through(self, steps: Steps, origin: float, largest_error: float = 0.0) -> None:
         pace, largest_error = (CLASS_PACE, 1.0) if steps.classify else (NUMBER_PACE, largest_error)
-        use = Use(self.first, self.from_last, pace, largest_error)
+        use = Use(self.first, self.from_last, origin, pace, largest_error)
         _run(self.trees, self.adjustments, use, steps)
 
     def check(self) -> None:
@@ -112,7 +113,7 @@ def _run(trees: Trees, adjustments: np.ndarray, use: Use, steps: Steps) -> None:
                 for tree in range(count):
                     score += leaves[tree, nodes[tree], k]
                     shift += adjustments[tree, nodes[tree], k]
-                fitted[k] = trees.base[k] + last + score
+                fitted[k] = trees.base[k] - use.origin + last + score
                 adjusted[k] = fitted[k] + shift
             if steps.classify:
                 softmax(adjusted)
@@ -130,7 +131,7 @@ def _run(trees: Trees, adjustments: np.ndarray, use: Use, steps: Steps) -> None:
             memo[slot, use.first, 0], memo[slot, use.first + 1, 0] = fitted[0], adjusted[0]
 
 
-@kernel(lean=True)
+@kernel(inner=True)
 def _find_leaves(trees: Trees, x: np.ndarray, i: int, nodes: np.ndarray) -> None:
     """Walk all trees a level at a time, so that their loads overlap."""
     inputs, bounds = trees.inputs, trees.bounds

@@ -48,6 +48,10 @@ class Context(Stateful):
         rates = widened(self.trail.rates, (len(memory.roles.rated), BUCKETS, 3))
         self.trail = self.trail._replace(rates=rates)
 
+    def shift(self, amount: float) -> None:
+        """Follow the labels to a new origin."""
+        self.trail.history[[LAST, FAST, SLOW, -1]] += amount
+
     def run(self, rows: Rows, steps: Steps, memory: Memory) -> None:
         (history, means, rates), (followed, rated, _) = self.trail, memory.roles
         _note_labels(history, rates, rated, steps, rows.x, rows.notes)
@@ -131,7 +135,7 @@ def _note_seasons(recent: Recent, steps: Steps, time: np.ndarray, notes: np.ndar
             notes[slot, DAY_STEP + s] = then - _label_at(recent, known, newest - back)
 
 
-@kernel(lean=True)
+@kernel(inner=True)
 def _label_at(recent: Recent, known: int, moment: float) -> float:
     """The first label from `moment` on, if there is one within the hour."""
     low, high = max(known - REACH, 0), known - 1

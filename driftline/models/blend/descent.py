@@ -8,11 +8,11 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-from driftline.models.blend.splits import BINS, Ground, grow_tree
 
 from driftline.core.jit import kernel
 from driftline.models.blend.inputs import MISSING
 from driftline.models.blend.member import Index
+from driftline.models.blend.splits import BINS, Ground, grow_tree
 
 EDGE_SAMPLE = 512  # rows from which the bins' edges are taken
 OFFERED = 10  # inputs per tree on average, and one more for every 16 that there are

@@ -61,7 +61,7 @@ def widened(array: np.ndarray, shape: tuple[int, ...], fill: float = 0.0) -> np.
     return wide
 
 
-@kernel(lean=True)
+@kernel(inner=True)
 def cast_vote(memo: np.ndarray, slot: int, row: int, tally: np.ndarray, doubt: float) -> None:
     """Write class tallies as log-probabilities, with `doubt` more spread over all the classes."""
     total, each = doubt, doubt / len(tally)

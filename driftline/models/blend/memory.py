@@ -18,6 +18,7 @@ LONGEST_RUN = 512
 REACH = CAPACITY - LONGEST_RUN
 REFRESH_EVERY = 1_024
 SAMPLE = 256  # rows from which the scales are taken
+FAR_OFF = 1e4  # spreads
 EVEN_SHARE = 0.2  # importance given to all columns alike, next to 1 by the booster's gains
 
 
@@ -29,12 +30,12 @@ class Recent(NamedTuple):
 
 
 class Memory(Stateful):
-    saved = ("recent", "count", "stale", "scales", "label_scale", "importance")
+    saved = ("recent", "count", "origin", "scales", "label_scale", "importance")
 
     def __init__(self) -> None:
         self.recent = Recent(np.zeros((CAPACITY, 0), np.float32), *np.zeros((3, CAPACITY)))
         self.count = 0
-        self.stale = 0  # so many of the first labels belong to an earlier concept
+        self.origin = 0.0  # labels count from here, if they lie too far from zero for float32
         self.scales = np.zeros((0, 2), np.float32)  # per input: its centre, one over its spread
         self.label_scale = np.array([0.0, 1.0])  # centre and spread
         self.importance = np.zeros(0)  # per input; sums to one
@@ -51,10 +52,6 @@ class Memory(Stateful):
         """Labels to go. Refreshes come at each power of two at first, then at a steady pace."""
         stride = min(1 << self.count.bit_length(), REFRESH_EVERY)
         return stride - self.count % stride
-
-    def leading_columns(self, most: int) -> np.ndarray:
-        """The most important inputs that are not notes."""
-        return NOTES + np.argsort(-self.importance[NOTES:], kind="stable")[:most]
 
     def admit(self, rows: Rows, steps: Steps) -> None:
         """Store a run's labels, and fill in `steps.known`."""
@@ -74,13 +71,17 @@ class Memory(Stateful):
         centre, spread = _centre_and_spread(np.where(x == MISSING, np.nan, x))
         self.scales = np.column_stack([centre, 1 / spread]).astype(np.float32)
         self.label_scale = np.concatenate(_centre_and_spread(self.recent.y[places, None]))
+        if abs(self.label_scale[0]) > FAR_OFF * self.label_scale[1]:
+            shift, self.label_scale[0] = float(self.label_scale[0]), 0
+            self.origin += shift
+            self.recent.y[:] -= shift
         even = usable_inputs(x) + 1e-2  # a column that is constant now may not stay so
         even[:NOTES] = 0
         share = _shares(np.sqrt(gains)) + EVEN_SHARE * _shares(even)
         self.importance = _shares(share)
 
     def check(self) -> None:
-        require(0 <= self.stale <= self.count < 2**62, "the blend's counts are out of range")
+        require(0 <= self.count < 2**62, "the blend's count is out of range")
         require_within(self.importance, 0, 1.001, "an input's importance")
         if self.classes:
             require_within(self.recent.y, 0, self.classes, "a remembered class")
@@ -100,7 +101,7 @@ def _centre_and_spread(x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return centre, np.where(spread > 1e-30, spread, np.maximum(np.abs(centre), 1) / 2)
 
 
-@kernel(lean=True)
+@kernel(inner=True)
 def scaled(value: float, scales: np.ndarray, j: int) -> float:
     """Input `j` in standard deviations, squeezed to stay within eight. If missing, it is zero."""
     distance = (np.float64(value) - scales[j, 0]) * scales[j, 1] if value != MISSING else 0.0

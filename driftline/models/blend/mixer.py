@@ -39,8 +39,11 @@ class Mixer(Stateful):
         self.belief = Belief(weights / weights.sum(), np.eye(len(heard)) * doubt, np.zeros(2))
         self._room = Room(heard, np.zeros(len(heard)), np.zeros(len(heard)))
 
-    def run(self, steps: Steps, answers: np.ndarray) -> None:
-        (_mix_classes if steps.classify else _mix_numbers)(self.belief, self._room, steps, answers)
+    def run(self, steps: Steps, answers: np.ndarray, origin: float = 0.0) -> None:
+        if steps.classify:
+            _mix_classes(self.belief, self._room, steps, answers)
+        else:
+            _mix_numbers(self.belief, self._room, steps, answers, origin)
 
 
 @kernel
@@ -76,7 +79,9 @@ def _mix_classes(belief: Belief, room: Room, steps: Steps, answers: np.ndarray) 
 
 
 @kernel(lean=True)
-def _mix_numbers(belief: Belief, room: Room, steps: Steps, answers: np.ndarray) -> None:
+def _mix_numbers(
+    belief: Belief, room: Room, steps: Steps, answers: np.ndarray, origin: float
+) -> None:
     (weights, _, miss), (heard, direction, spare) = belief, room
     for i in range(len(steps.slots)):
         label, slot = steps.labels[i], steps.slots[i]
@@ -92,7 +97,7 @@ def _mix_numbers(belief: Belief, room: Room, steps: Steps, answers: np.ndarray) 
             answer += weights[v] * direction[v]
         error = label - answer
         if np.isnan(label):
-            answers[slot, 0] = answer
+            answers[slot, 0] = origin + answer
         elif abs(error) > 1e-60:
             miss[1] += 1
             size = min(abs(error), 30 * miss[0]) if miss[0] else abs(error)
@@ -101,7 +106,7 @@ def _mix_numbers(belief: Belief, room: Room, steps: Steps, answers: np.ndarray) 
             _correct(belief, room, error * curve, curve, steps.x[i, AGE])
 
 
-@kernel(lean=True)
+@kernel(inner=True)
 def _median(values: np.ndarray) -> float:
     """The greatest value with at most half of the others below it; NaN if all are."""
     median = np.nan
@@ -114,7 +119,7 @@ def _median(values: np.ndarray) -> float:
     return median
 
 
-@kernel(lean=True)
+@kernel(inner=True)
 def _correct(belief: Belief, room: Room, slope: float, curve: float, delay: float) -> None:
     """One step of the filter, for a loss with this slope and curvature along the direction."""
     (weights, covariance, _), (_, direction, gain) = belief, room

@@ -3,20 +3,19 @@
 from typing import Literal, Self
 
 import numpy as np
-from driftline.models.blend.panel import Panel, seats
 
 from driftline.core.rows import Layout, Rows
-from driftline.core.state import State, require
+from driftline.core.state import State
 from driftline.models.base import Model, Training
 from driftline.models.blend.booster import Booster
 from driftline.models.blend.inputs import NOTES, gather
 from driftline.models.blend.member import Steps
+from driftline.models.blend.panel import Panel, seats
 
 MOST_ROWS = 6_000  # on which the boosters are fitted
-STALE = 0.05  # rows that count less than this, next to the most, belong to an earlier concept
 
 Part = Literal[
-    "booster", "change", "forest", "neighbours", "network", "echo", "sequence", "context"
+    "booster", "change", "prototypes", "neighbours", "network", "echo", "sequence", "context"
 ]
 
 
@@ -34,7 +33,6 @@ class Blend(Model):
         super().reset()
         self.boosters: list[Booster] = []
         self.panel: Panel | None = None  # only the version that serves has one
-        self.current = 0  # how many of the newest training rows share a concept; 0 for all
 
     def start(self, layout: Layout, seed: int) -> Self:
         seated = seats(layout.classes)
@@ -49,9 +47,8 @@ class Blend(Model):
             self.panel.grow(layout)
 
     def fit(self, training: Training) -> None:
-        rows, weights = training.rows, training.weights
-        self.current = rows.size - int(np.argmax(weights > STALE * weights.max()))
-        slots, weights = _thinned(weights, training.seed)
+        rows = training.rows
+        slots, weights = _thinned(training.weights, training.seed)
         x = _inputs(rows, slots)
         for booster in self.boosters:
             booster.fit(x, rows.y[slots], weights)
@@ -73,10 +70,11 @@ class Blend(Model):
     def checked_answers(self, rows: Rows) -> np.ndarray:
         """The first booster's, as fitted: the panel stays the same whichever version serves."""
         steps = self._steps(rows, np.full(rows.size, np.nan))
-        self.boosters[0].work_through(steps)
+        origin = 0.0 if self.layout.classes else float(self.boosters[0].trees.base[0])
+        self.boosters[0].work_through(steps, origin)
         votes = steps.memo[:, 0].astype(np.float64)
         if not self.layout.classes:
-            return votes
+            return votes + origin
         return np.exp(votes) / np.exp(votes).sum(axis=1, keepdims=True)
 
     def rival_answers(self, rows: Rows) -> np.ndarray:
@@ -85,23 +83,18 @@ class Blend(Model):
     def succeed(self, previous: Self, unseen: Rows) -> None:
         """Takes the panel from `previous`, to which a rollback would hand it back."""
         self.panel, previous.panel = previous.panel, None
-        if not self.panel:
-            return
-        memory = self.panel.memory
-        if unseen.size:
-            memory.stale = max(memory.count - self.current - unseen.size, 0)
-        for booster in self.boosters:
-            booster.run(self._steps(unseen, unseen.y), memory)
+        if self.panel:
+            steps = self._steps(unseen, unseen.y - self.panel.memory.origin)
+            for booster in self.boosters:
+                booster.run(steps, self.panel.memory)
 
     def state(self) -> State:
         boosters = {booster.name: booster.state() for booster in self.boosters}
-        return {**boosters, "current": self.current, "panel": self.panel and self.panel.state()}
+        return {**boosters, "panel": self.panel and self.panel.state()}
 
     def restore(self, state: State) -> None:
         for booster in self.boosters:
             booster.restore(state[booster.name])
-        self.current = state["current"]
-        require(isinstance(self.current, int) and self.current >= 0, "a fit's size is amiss")
         if state["panel"] is not None:
             self.panel = Panel(self.layout, state["panel"]["seed"], self.without)
             self.panel.restore(state["panel"])

@@ -20,15 +20,15 @@ from driftline.models.scores import softmax
 UNITS = 64
 EMBEDDINGS = 2_048  # rows of the first layer that all categories share, by hashing
 BIAS = EMBEDDINGS  # the row after them; then each input has one
-REPLAYS = 4
+REPLAYS = 3
 SKEW = 2  # how strongly replays favour the newest labels
-HIDDEN_RATE, OUTPUT_RATE = 0.02, 0.02
+HIDDEN_RATE, OUTPUT_RATE = 0.05, 0.008
 NUMBER_RATE = 0.25  # times those
 LARGEST_ERROR = 0.5  # of a number, in spreads of the labels, that a step follows
 UPKEEP = 16  # labels between rounds of decay and averaging
 DECAY, AVERAGING = 0.0016, 0.03  # in one such round
-LENGTH = 3.0
-POWER = 0.5
+LENGTH = 3.0  # of a typical row of inputs
+POWER = 0.35  # of an input's importance, by which it is emphasised
 LEARNER, AVERAGE = range(2)
 
 
@@ -49,7 +49,6 @@ class View(NamedTuple):
     categorical: np.ndarray
     centre: float
     spread: float
-    stale: int
 
 
 class Pass(NamedTuple):
@@ -66,7 +65,7 @@ class Network(Member):
     """Votes twice: as it stands, and with its weights averaged over time."""
 
     name = "network"
-    start_weights = (0.1, 0.15)
+    start_weights = (0.15, 0.2)
 
     def reset(self) -> None:
         hidden, output = np.zeros((2, BIAS, UNITS), np.float32), np.zeros((2, 0, 0), np.float32)
@@ -97,7 +96,7 @@ class Network(Member):
 
     def run(self, steps: Steps, memory: Memory) -> None:
         centre, spread = memory.label_scale.tolist()
-        view = View(memory.scales, memory.roles.categorical, centre, spread, memory.stale)
+        view = View(memory.scales, memory.roles.categorical, centre, spread)
         _run(self.arrays, self._pass, memory.recent, view, steps, self.first)
 
     def check(self) -> None:
@@ -113,7 +112,7 @@ def _run(
         known, asked, size = steps.known[i], np.isnan(steps.labels[i]), 0
         # A prediction takes a turn for each vote; a label one for itself and one for each replay.
         for turn in range(2 if asked else 1 + REPLAYS):
-            reach = min(known - view.stale, REACH - 1) if turn and not asked else 0
+            reach = min(known, REACH - 1) if turn and not asked else 0
             place = (known - (int(uniform(weights.random) ** SKEW * reach) if reach else 0)) & WRAP
             if not (asked and turn):
                 x, row = (steps.x, i) if asked else (recent.x, place)
@@ -133,12 +132,12 @@ def _run(
                     scores[0] = NUMBER_RATE * min(max(error, -LARGEST_ERROR), LARGEST_ERROR)
                 _backward(weights, work, size)
         if not asked and known % UPKEEP == 0:
-            pace = max(AVERAGING, 3 / ((known - view.stale) / UPKEEP + 3))
+            pace = max(AVERAGING, 3 / (known / UPKEEP + 3))
             for layer, start in ((weights.hidden, BIAS), (weights.output, 0)):
                 _keep_up(layer, start, np.float32(pace))
 
 
-@kernel(lean=True)
+@kernel(inner=True)
 def _encode(weights: Weights, work: Pass, view: View, x: np.ndarray, i: int) -> int:
     """List the rows of the first layer that row `i` reaches; zeros reach none."""
     rows, values = work.rows, work.values
@@ -157,7 +156,7 @@ def _encode(weights: Weights, work: Pass, view: View, x: np.ndarray, i: int) -> 
     return size
 
 
-@kernel(lean=True)
+@kernel(inner=True)
 def _forward(weights: Weights, work: Pass, size: int, copy: int) -> None:
     hidden, output = weights.hidden, weights.output
     rows, values, units, _, scores = work
@@ -178,7 +177,7 @@ def _forward(weights: Weights, work: Pass, size: int, copy: int) -> None:
         scores[k] = even + odd + output[Index(copy), k, UNITS]
 
 
-@kernel(lean=True)
+@kernel(inner=True)
 def _backward(weights: Weights, work: Pass, size: int) -> None:
     """One step down, for the errors in `work.scores`."""
     hidden, output = weights.hidden, weights.output
@@ -202,7 +201,7 @@ def _backward(weights: Weights, work: Pass, size: int) -> None:
             hidden[LEARNER, row, u] -= value * slopes[u]
 
 
-@kernel(lean=True)
+@kernel(inner=True)
 def _keep_up(layer: np.ndarray, start: int, pace: np.float32) -> None:
     """Decay and average the weights. The tiny term keeps them from slow subnormal numbers."""
     for row in range(Index(start), Index(layer.shape[1])):

@@ -7,18 +7,18 @@ from driftline.core.state import State, Stateful
 from driftline.models.blend.booster import Booster, ChangeBooster
 from driftline.models.blend.context import Context
 from driftline.models.blend.echo import Echo
-from driftline.models.blend.forest import Forest
 from driftline.models.blend.inputs import NOTES, gather
 from driftline.models.blend.member import Member, Steps
 from driftline.models.blend.memory import LONGEST_RUN, Memory
 from driftline.models.blend.mixer import Mixer
 from driftline.models.blend.neighbours import Neighbours
 from driftline.models.blend.network import Network
+from driftline.models.blend.prototypes import Prototypes
 from driftline.models.blend.sequence import ClassSequence, NumberSequence
 
 # The members, in the order of their votes.
-FOR_CLASSES = (Booster, Forest, Neighbours, Network, Echo, ClassSequence)
-FOR_NUMBERS = (Booster, ChangeBooster, Forest, Neighbours, Network, NumberSequence)
+FOR_CLASSES = (Booster, Prototypes, Neighbours, Network, Echo, ClassSequence)
+FOR_NUMBERS = (Booster, ChangeBooster, Neighbours, Network, NumberSequence)
 
 
 def seats(classes: int) -> list[tuple[type[Member], range]]:
@@ -79,6 +79,7 @@ class Panel(Stateful):
         memory = self.memory
         x = np.empty((len(slots), NOTES + rows.x.shape[1]), np.float32)
         known = np.empty(len(slots), np.int64)
+        labels = labels - memory.origin if memory.origin else labels
         steps = Steps(x, labels, known, slots, rows.memo, memory.classes > 0, lasting)
         memory.admit(rows, steps)
         if self._takes_notes:
@@ -87,10 +88,12 @@ class Panel(Stateful):
         memory.store(steps)
         for member in (*boosters, *self.members):
             member.run(steps, memory)
-        self.mixer.run(steps, rows.answer)
+        self.mixer.run(steps, rows.answer, memory.origin)
 
     def refresh(self, boosters: list[Booster]) -> None:
+        origin = self.memory.origin
         self.memory.refresh(boosters[0].trees.gains)
+        self.context.shift(origin - self.memory.origin)
         for member in self.members:
             member.refresh(self.memory)
 

@@ -65,7 +65,7 @@ def grow_tree(
         nodes[i] -= len(tests)
 
 
-@kernel(lean=True)
+@kernel(inner=True)
 def _sum_level(ground: Ground, level: int, picked: np.ndarray, offered: np.ndarray) -> None:
     bins, _, slopes, nodes, counted, sums, states, _, _ = ground
     size = 0
@@ -87,7 +87,7 @@ def _sum_level(ground: Ground, level: int, picked: np.ndarray, offered: np.ndarr
                 sums[at, own + cell] = sums[at, parent + cell] - sums[at, twin + cell]
 
 
-@kernel(lean=True)
+@kernel(inner=True)
 def _best_split(
     sums: np.ndarray, at: int, node: int, categorical: bool, ridge: float
 ) -> tuple[float, int, int]:
