@@ -118,8 +118,8 @@ def _advance(
         _weigh(level, odds, score, keep)
         _track(level, swings, score)
         bar = rise / _overshoot(level)
-        up, up_age = _total(odds, np.int64(0), np.int64(_RISES))
-        down, down_age = _total(odds, np.int64(_RISES), len(_ODDS))
+        up, up_age = _total(odds, range(_RISES))
+        down, down_age = _total(odds, range(_RISES, len(_ODDS)))
         if up > bar or down > fall:
             _restart(memory)
             return position, max(int(up_age if up > bar else down_age), 1), up > bar
@@ -128,11 +128,11 @@ def _advance(
     return len(errors), 0, False
 
 
-@kernel(lean=True)
-def _total(odds: np.ndarray, first: int, stop: int) -> tuple[float, float]:
+@kernel(inner=True)
+def _total(odds: np.ndarray, places: range) -> tuple[float, float]:
     """The evidence of these odds ratios, and the likeliest age of the change."""
-    total, best = 0.0, first
-    for i in range(first, stop):
+    total, best = 0.0, places.start
+    for i in places:
         total += odds[_EVIDENCE, i]
         best = i if odds[_LIKELIEST, i] > odds[_LIKELIEST, best] else best
     return total, odds[_AGE, best]
@@ -144,7 +144,7 @@ def _overshoot(level: np.ndarray) -> float:
     return 1.38 - 0.7 * min(level[_SUM] / max(level[_COUNT], 1), 0.5)
 
 
-@kernel(lean=True)
+@kernel(inner=True)
 def _grade(yardstick: np.ndarray, size: float) -> float:
     """From 0 to 1, whatever the scale. Cubing stresses the large errors, which tell the most."""
     rank = 0
@@ -153,7 +153,7 @@ def _grade(yardstick: np.ndarray, size: float) -> float:
     return (rank / _YARDSTICK) ** 3
 
 
-@kernel(lean=True)
+@kernel(inner=True)
 def _weigh(level: np.ndarray, odds: np.ndarray, score: float, keep: float) -> None:
     """Multiply in the likelihood ratios, tempered by how far the scores are from coin flips."""
     rate = (level[_SUM] + 0.5) / (level[_COUNT] + 1)
@@ -167,7 +167,7 @@ def _weigh(level: np.ndarray, odds: np.ndarray, score: float, keep: float) -> No
         odds[_LIKELIEST, i] = max(odds[_LIKELIEST, i], _WEIGHTS[i]) * ratio
 
 
-@kernel(lean=True)
+@kernel(inner=True)
 def _track(level: np.ndarray, swings: np.ndarray, score: float) -> None:
     """Follow the level of the scores, and how much their sums swing."""
     level[_COUNT] += 1
@@ -193,7 +193,7 @@ def _track(level: np.ndarray, swings: np.ndarray, score: float) -> None:
         level[_INFLATION] = _inflation(swings, level[_VARIANCE])
 
 
-@kernel(lean=True)
+@kernel(inner=True)
 def _inflation(swings: np.ndarray, variance: float) -> float:
     most = short_memory(1 - swings[0, _OBSERVED] / variance, swings[0, _TERMS])
     for i in range(1, len(_LAGS)):

@@ -89,11 +89,11 @@ def _runs(pieces: Iterable[Any], schema: Schema, column: str | None) -> Iterator
 
 
 def _chosen(layout: Layout, places: list[int]) -> Layout:
-    names, kinds, values = (
-        tuple(field[place] for place in places)
-        for field in (layout.names, layout.kinds, layout.values)
+    return Layout(
+        tuple(layout.names[place] for place in places),
+        tuple(layout.kinds[place] for place in places),
+        values=tuple(layout.values[place] for place in places),
     )
-    return Layout(names, kinds, values=values)
 
 
 def _joined(runs: list[_Run]) -> _Run:

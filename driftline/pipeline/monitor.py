@@ -133,7 +133,8 @@ class Monitor(Stateful):
             return None
         self.is_harmful = True
         harm = assess(labelled, excerpt.layout.classes, sighting.since)
-        return harm and Notice(sighting.row, f"{opening} now shows in the errors. {harm.summary}")
+        figures = f" {harm.summary}" if harm else ""
+        return Notice(sighting.row, f"{opening} now shows in the errors.{figures}")
 
     def _watch_rows(self, detector: Detector, scene: Scene, raised: list[_Raised]) -> np.ndarray:
         rows, names = scene.served.take(slice(-scene.new_rows, None)), scene.layout.names

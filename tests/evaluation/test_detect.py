@@ -1,3 +1,6 @@
+import json
+
+import msgspec
 import numpy as np
 import pytest
 
@@ -101,6 +104,26 @@ def test_pieces_change_nothing(rng, name):
     assert whole
     pieces = np.split(x, np.unique(rng.integers(1, 4_000, 40)))
     assert detect(pieces, create(name), Options()).drifts == whole
+
+
+def odd_values(rng, size):
+    z = rng.normal(size=size)
+    kinds = [z, z * 0, z * np.nan, z * 1e300, z * 1e-300, 1e15 + z.round(), z > 2, np.exp(9 * z)]
+    return kinds[rng.integers(len(kinds))]
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("name", ["auto", "passive"])
+def test_any_values_can_be_explained(rng, name):
+    found = []
+    for _ in range(15):
+        sizes = rng.multinomial(900, np.full(4, 0.25), 3)
+        columns = [np.concatenate([odd_values(rng, size) for size in part]) for part in sizes]
+        words = [None if np.isnan(value) else f"about {value:.1g}" for value in columns[2]]
+        found += drifts({"a": columns[0], "b": columns[1], "c": words}, name)
+    assert len(found) > 15
+    assert all(0 <= drift.since <= drift.row and 0 <= drift.size <= 1 for drift in found)
+    assert " nan" not in json.dumps(msgspec.to_builtins(found), allow_nan=False)
 
 
 def test_a_whole_file_is_segmented_at_the_changes_themselves(rng):

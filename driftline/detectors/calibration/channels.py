@@ -118,7 +118,7 @@ def measure(scoring: Scoring, rows: np.ndarray, shape: np.ndarray, memory: np.nd
         memory[channel] = min(memory[left * PER_COLUMN], memory[right * PER_COLUMN], 6.0)
 
 
-@kernel(lean=True)
+@kernel(inner=True)
 def _summarise(series: np.ndarray, shape: np.ndarray, memory: np.ndarray) -> None:
     for channel in range(UNSEEN):
         mean, variance, correlation = _moments(series, channel)
@@ -145,7 +145,7 @@ def _summarise(series: np.ndarray, shape: np.ndarray, memory: np.ndarray) -> Non
         memory[channel] = memory[LEVEL]
 
 
-@kernel(lean=True)
+@kernel(inner=True)
 def _moments(series: np.ndarray, channel: int) -> tuple[float, float, float]:
     """A channel's mean, variance and correlation between neighbours."""
     total, squares, steps, size = 0, 0, 0, len(series)
@@ -198,7 +198,7 @@ def _calibrate(scoring: Scoring, columns: np.ndarray) -> None:
             _rank_bins(shares, words[column])
 
 
-@kernel(lean=True)
+@kernel(inner=True)
 def _spell_codes(words: np.ndarray) -> None:
     for code in range(_KNOTS):
         words[code] = 0
@@ -208,7 +208,7 @@ def _spell_codes(words: np.ndarray) -> None:
     words[-1] = TOP << 8 * MISSING
 
 
-@kernel(lean=True)
+@kernel(inner=True)
 def _rank_bins(shares: np.ndarray, words: np.ndarray) -> None:
     """Score each bin by its mid-rank, stretched so that a two-valued column is a coin."""
     words[:] = 0
@@ -231,12 +231,12 @@ def _rank_bins(shares: np.ndarray, words: np.ndarray) -> None:
         words[-1] |= int(mean + 0.5) << 8 * channel | TOP << 8 * MISSING
 
 
-@kernel(lean=True)
+@kernel(inner=True)
 def _curve(rank: float, channel: int) -> float:
     return rank if channel == LEVEL else (2 * rank - 1) ** 2
 
 
-@kernel(lean=True)
+@kernel(inner=True)
 def _word(
     knots: np.ndarray, words: np.ndarray, column: int, categorical: bool, value: float, slot: int
 ) -> int:
@@ -247,7 +247,7 @@ def _word(
     return words[column, _bin(knots, column, value)] | (slot >> 11) * TOP << 8 * MIX
 
 
-@kernel(lean=True)
+@kernel(inner=True)
 def _bin(knots: np.ndarray, column: int, value: float) -> int:
     place = 0
     for knot in range(knots.shape[1]):  # vectorised, this is four times as fast as bisection
@@ -256,16 +256,16 @@ def _bin(knots: np.ndarray, column: int, value: float) -> int:
     return 2 * place + (knots[column, place] == value)
 
 
-@kernel(lean=True)
+@kernel(inner=True)
 def _slot(value: float) -> int:
     bits = np.float64(value + 0.0).view(np.uint64)  # adding zero turns -0.0 into 0.0
     mixed = (bits ^ bits >> np.uint64(32)) * np.uint64(0x9E3779B97F4A7C15)
     # Twice, or codes given in order would collide more seldom than later ones do.
     mixed = (mixed ^ mixed >> np.uint64(29)) * np.uint64(0xBF58476D1CE4E5B9)
-    return np.int64(mixed >> np.uint64(52))
+    return np.int64(mixed >> np.uint64(52))  # type: ignore[return-value]
 
 
-@kernel(lean=True)
+@kernel(inner=True)
 def _ones(bits: int) -> int:
     bits -= bits >> 1 & 0x5555
     bits = (bits & 0x3333) + (bits >> 2 & 0x3333)

@@ -176,8 +176,8 @@ class Cycles(Stateful):
         ]
 
     def _season(self, period: int) -> Season:
-        width = np.count_nonzero(self.periods == period)
-        return Season(int(width), self._false_alarm_every * len(self.periods) / max(width, 1))
+        width = int(np.count_nonzero(self.periods == period))
+        return Season(width, self._false_alarm_every * len(self.periods) / max(width, 1))
 
     def _take(self, rows: np.ndarray, times: np.ndarray, numbers: np.ndarray) -> list[Alarm]:
         (cyclic,) = self.periods.nonzero()
@@ -265,7 +265,7 @@ def _rank(
                     ranks[row, k, i] = (below + jitter * tied) / (k + 2)
 
 
-@kernel(lean=True)
+@kernel(inner=True)
 def _same_point(history: History, slot: int, period: int, cells: np.ndarray) -> int:
     found = 0
     for back in range(1, _DEPTH + 1):

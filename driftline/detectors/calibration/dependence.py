@@ -11,7 +11,7 @@ SCALES = (16, 64, 256)  # rows; sums over neighbouring stretches of these length
 MEMORY = 32_768  # rows over which those comparisons are averaged
 
 
-@kernel(lean=True)
+@kernel(inner=True)
 def short_memory(correlation: float, rows: float) -> float:
     """From the correlation of neighbouring rows, as for a first-order autoregression."""
     if not correlation > 0:
@@ -22,7 +22,7 @@ def short_memory(correlation: float, rows: float) -> float:
     return (1 + high) / (1 - high)
 
 
-@kernel(lean=True)
+@kernel(inner=True)
 def batch_memory(ratio: float, correlation: float, batches: int) -> float:
     """From sums over a few rows: their variance over that for independent rows, and correlation."""
     error = math.sqrt(2 / batches)
@@ -30,7 +30,7 @@ def batch_memory(ratio: float, correlation: float, batches: int) -> float:
     return max(1.0, min(extrapolated, 1 + 12 * (ratio - 1 - 2 * error)))
 
 
-@kernel(lean=True)
+@kernel(inner=True)
 def long_memory(observed: float, expected: float, terms: float, scale: int) -> float:
     """From the Allan variance per row at one scale, and what independent rows would give.
 

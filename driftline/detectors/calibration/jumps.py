@@ -19,7 +19,7 @@ def blank_ranges(width: int) -> np.ndarray:
     return np.repeat([[np.inf], [-np.inf], [0.0], [0.0]], width, axis=1)
 
 
-@kernel(lean=True)
+@kernel(inner=True)
 def track_ranges(
     ranges: np.ndarray, rows: np.ndarray, categorical: np.ndarray, muted: np.ndarray
 ) -> bool:

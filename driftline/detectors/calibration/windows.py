@@ -47,7 +47,7 @@ class Finding(NamedTuple):
     start: int  # blocks before the window
 
 
-@kernel(lean=True)
+@kernel(inner=True)
 def mark(windows: Windows, blocks: int) -> None:
     totals, marks = windows.totals, windows.marks
     for level in range(_LEVELS):
@@ -58,7 +58,7 @@ def mark(windows: Windows, blocks: int) -> None:
             target[channel] = totals[channel]
 
 
-@kernel(lean=True)
+@kernel(inner=True)
 def strongest(windows: Windows, blocks: int, bars: np.ndarray) -> Finding:
     """The window with the most evidence of a change. `bars` is scratch space."""
     totals, marks, thresholds, shape, memory, _, _ = windows
@@ -120,7 +120,7 @@ def coin_evidence(early_heads: float, early: float, heads: float, flips: float) 
     return max(2 * (split - _fit(heads, flips)), 0.0)
 
 
-@kernel(lean=True)
+@kernel(inner=True)
 def _fit(heads: float, flips: float) -> float:
     rate = heads / flips
     if not 1e-12 < rate < 1 - 1e-12:
@@ -128,7 +128,7 @@ def _fit(heads: float, flips: float) -> float:
     return flips * (rate * math.log(rate) + (1 - rate) * math.log(1 - rate))
 
 
-@kernel(lean=True)
+@kernel(inner=True)
 def track_swings(windows: Windows, blocks: int) -> None:
     """Learn each channel's long memory from how its sums differ between neighbouring stretches."""
     totals, marks, _, shape, memory, swings, terms = windows

@@ -40,17 +40,15 @@ def bin_numbers(values: np.ndarray, split: int) -> Binned:
     sides = values[:split][known[:split]], values[split:][known[split:]]
     distinct = np.unique(values[known])
     if len(distinct) <= _BINS:
-        spell = _Speller(distinct)
-        return Binned(
-            np.searchsorted(distinct, values), [*map(spell, distinct), "missing"], len(distinct)
-        )
+        labels = [*_spelt(distinct.tolist()), "missing"]
+        return Binned(np.searchsorted(distinct, values), labels, len(distinct))
     # Both sides weigh the same, however few rows have come since.
     picks = np.arange(_SAMPLE)
     sample = np.sort(
         np.concatenate([side[picks * len(side) // _SAMPLE] for side in sides if len(side)])
     )
     edges = np.unique(sample[np.arange(1, _BINS) * len(sample) // _BINS])
-    words = list(map(_Speller(edges), edges))
+    words = _spelt(edges.tolist())
     labels = [f"≤ {words[0]}", *(f"{low} to {high}" for low, high in pairwise(words))]
     places = np.where(known, np.searchsorted(edges, values), len(edges) + 1)
     return Binned(places, [*labels, f"> {words[-1]}", "missing"], 0)
@@ -107,8 +105,7 @@ def describe(name: str, kind: ShiftKind, values: np.ndarray, binned: Binned, spl
     if kind == "shape":
         return shift(name, kind, f"values {binned.labels[place]} in {shares}", binned, split)
     measure, figures = (_level if kind == "level" else _spread)(sides)
-    spell = _Speller(np.array(figures))
-    return shift(name, kind, f"{measure} {spell(figures[0])} → {spell(figures[1])}", binned, split)
+    return shift(name, kind, f"{measure} {' → '.join(_spelt(figures))}", binned, split)
 
 
 def shift(name: str, kind: ShiftKind, summary: str, binned: Binned, split: int) -> Shift:
@@ -150,16 +147,12 @@ def _centred(values: np.ndarray) -> np.ndarray:
     return values - (np.median(known) if len(known) else 0)
 
 
-class _Speller:
-    """Writes numbers with enough digits to tell these ones apart."""
-
-    def __init__(self, numbers: np.ndarray) -> None:
-        gaps = np.abs(np.diff(numbers))
-        finest = gaps[gaps > 0].min(initial=np.inf)
-        ratio = np.abs(numbers).max(initial=0) / finest
-        self._digits = min(max(math.ceil(math.log10(max(ratio, 1))) + 1, 3), 17)
-
-    def __call__(self, number: float) -> str:
-        if 100 <= abs(number) < 1e15 and abs(number) >= 10 ** (self._digits - 1):
-            return f"{number:,.0f}"
-        return f"{number:,.{self._digits}g}"
+def _spelt(numbers: list[float]) -> list[str]:
+    """Each with enough digits to tell it from the others."""
+    words = []
+    for number in numbers:
+        gap = min((abs(number - other) for other in numbers if other != number), default=math.inf)
+        digits = min(max(math.ceil(math.log10(max(abs(number) / gap, 1))) + 1, 3), 17)
+        is_whole = 10 ** (digits - 1) <= abs(number) < 1e15
+        words.append(f"{number:,.0f}" if is_whole else f"{number:,.{digits}g}")
+    return words
