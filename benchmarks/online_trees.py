@@ -6,42 +6,29 @@ python -m benchmarks.online_trees DATA
 import argparse
 import math
 import time
-from collections.abc import Callable
 from pathlib import Path
 from statistics import geometric_mean
-from typing import Any
 
 from benchmarks.accuracy.peers import river_task
 from benchmarks.accuracy.streams import ROWS, SCORE_FROM, Stream
 
 STREAMS = ("elec", "weather", "insects_gradual", "covertype", "bike_sharing")
+DETECTORS = ("inactive", "auto")
 TREES = {"hoeffding": 1, "arf": 10}
-
-
-def timed(task: Callable[[], Any]) -> tuple[Any, float]:
-    started = time.process_time()
-    return task(), time.process_time() - started
 
 
 def compare(stream: Stream, model: str, delay: int, repeats: int) -> float:
     """Print a line of the table from the best of some turns each, and return our speed-up."""
-    tasks = {
-        detector: lambda detector=detector: stream.backtest(delay, model=model, detector=detector)
-        for detector in ("inactive", "auto")
-    }
-    errors, seconds = {}, dict.fromkeys([*tasks, "river"], math.inf)
+    errors, seconds = {}, dict.fromkeys([*DETECTORS, "river"], math.inf)
     for _ in range(repeats):
-        answers, spent = timed(river_task(stream, delay, TREES[model]))
-        errors["river"], seconds["river"] = (
-            stream.score(answers).error,
-            min(seconds["river"], spent),
-        )
-        for name, task in tasks.items():
-            result, spent = timed(task)
-            errors[name], seconds[name] = (
-                result.errors[SCORE_FROM:].mean(),
-                min(seconds[name], spent),
-            )
+        task, started = river_task(stream, delay, TREES[model]), time.perf_counter()
+        answers = task()
+        seconds["river"] = min(seconds["river"], time.perf_counter() - started)
+        errors["river"] = stream.score(answers).error
+        for detector in DETECTORS:
+            result = stream.backtest(delay, model=model, detector=detector)
+            errors[detector] = result.errors[SCORE_FROM:].mean()
+            seconds[detector] = min(seconds[detector], result.seconds)
     cells = [
         f"{errors[name]:.4g} | {len(stream.frame) / spent:,.0f}" for name, spent in seconds.items()
     ]

@@ -15,7 +15,7 @@ from driftline.core.settings import Count, Probability
 from driftline.core.state import require_within
 from driftline.detectors.adwin import WINDOW_SIZE, check_windows, window_add
 from driftline.models.online.grove import Grove, Plan, locate, needs_room, replant
-from driftline.models.online.leaves import tree_answer
+from driftline.models.online.leaves import tree_answer, tree_judge
 from driftline.models.online.model import SplittingModel
 from driftline.models.online.splitting import tree_learn
 from driftline.models.online.steps import Steps, step_weight
@@ -40,6 +40,7 @@ class Members(NamedTuple):
 
 class AdaptiveForest(SplittingModel):
     name = "arf"
+    adapts = True
     saved = ("grove", "members")
 
     trees: Count = 10
@@ -101,7 +102,7 @@ def _advance(
     return len(steps.slots)
 
 
-@kernel(lean=True)
+@kernel(inner=True)
 def _vote(
     grove: Grove,
     plan: Plan,
@@ -126,7 +127,7 @@ def _vote(
         answer[0] = _trimmed_mean(opinions)
 
 
-@kernel(lean=True)
+@kernel(inner=True)
 def _trimmed_mean(values: np.ndarray) -> float:
     """Without the lowest and the highest quarter. Sorts them in place."""
     for end in range(1, len(values)):
@@ -138,7 +139,7 @@ def _trimmed_mean(values: np.ndarray) -> float:
     return total / (len(values) - 2 * trim)
 
 
-@kernel(lean=True)
+@kernel(inner=True)
 def _learn(
     grove: Grove,
     plan: Plan,
@@ -150,9 +151,9 @@ def _learn(
 ) -> None:
     for member in range(len(members.serving)):
         serving, repeats = 2 * member + members.serving[member], _repeats(grove.random)
-        chosen = 0.0
-        for is_spare in range(1 if members.warned[member] else 0, -1, -1):  # the serving one last
-            chosen = tree_learn(grove, plan, serving ^ is_spare, row, label, repeats * weight)
+        chosen = tree_judge(grove, plan, serving, row, label, repeats * weight)
+        for is_spare in range(1 + members.warned[member] if repeats * weight > 0 else 0):
+            tree_learn(grove, plan, serving ^ is_spare, row, label, repeats * weight)
         error = _record(members.records[member], label, chosen, plan.classes > 0)
         _adapt(grove, plan, members, member, error, deltas)
 
@@ -166,7 +167,7 @@ def _repeats(random: np.ndarray) -> int:
     return count
 
 
-@kernel(lean=True)
+@kernel(inner=True)
 def _record(record: np.ndarray, label: float, chosen: float, classify: bool) -> float:
     """Count an answer's loss, and return its error on a scale from 0 to 1."""
     loss = 1.0 * (label != chosen) if classify else (label - chosen) ** 2
@@ -178,7 +179,7 @@ def _record(record: np.ndarray, label: float, chosen: float, classify: bool) -> 
     return min(max(0.5 + (label - chosen) / (6 * spread), 0.0), 1.0) if spread > 0 else 0.5
 
 
-@kernel(lean=True)
+@kernel(inner=True)
 def _adapt(
     grove: Grove,
     plan: Plan,

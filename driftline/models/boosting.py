@@ -14,6 +14,7 @@ from driftline.models.scores import ABSENT
 
 MAX_TREES = 4_000  # a round costs a tree per class, so many classes get fewer rounds
 MIN_ROUNDS = 10
+ALL_BINS, TREE_COLUMNS = 3_000, 30  # wider rows get coarser bins, and each tree a share of them
 
 
 class LightGBM(BatchModel):
@@ -30,6 +31,7 @@ class LightGBM(BatchModel):
         self.trees = FlatTrees.constant(np.zeros(1))
 
     def train(self, training: Training) -> None:
+        width = max(self.layout.width, 1)
         self.trees = fit_trees(
             training.rows.x,
             training.rows.y,
@@ -39,6 +41,8 @@ class LightGBM(BatchModel):
             num_leaves=max(self.leaves, 2),
             learning_rate=self.learning_rate,
             lambda_l2=self.l2,
+            max_bin=int(np.clip(ALL_BINS // width, 31, 255)),
+            feature_fraction=float(np.clip(TREE_COLUMNS / width, 0.3, 1)),
             seed=training.seed % 2**31,
         )
 

@@ -37,6 +37,7 @@ class Pool(NamedTuple):
 
 class Condor(OnlineModel):
     name = "condor"
+    adapts = True
     saved = ("pool",)
 
     models: Count = 25
@@ -174,7 +175,7 @@ def _advance(
     return len(steps.slots)
 
 
-@kernel(lean=True)
+@kernel(inner=True)
 def _consult(
     pool: Pool, dense: np.ndarray, used: np.ndarray, opinions: np.ndarray, answer: np.ndarray
 ) -> None:
@@ -192,7 +193,7 @@ def _consult(
             answer[k] += pool.shares[model] * opinion
 
 
-@kernel(lean=True)
+@kernel(inner=True)
 def _serve(answer: np.ndarray, classify: bool, served: np.ndarray) -> None:
     total = 0.0
     for k in range(len(answer)):
@@ -202,7 +203,7 @@ def _serve(answer: np.ndarray, classify: bool, served: np.ndarray) -> None:
         served[k] /= total
 
 
-@kernel(lean=True)
+@kernel(inner=True)
 def _loss(pool: Pool, opinion: np.ndarray, label: float, classify: bool) -> float:
     """Squared error, bent to lie from 0 to 1."""
     squares = 0.0

@@ -5,8 +5,8 @@ import numpy as np
 from driftline.core.jit import kernel
 from driftline.core.settings import Count, Probability
 from driftline.core.state import require, require_within
-from driftline.models.online.grove import ALL, TOTAL, Grove, Plan, replant
-from driftline.models.online.leaves import likeliest, naive_bayes, observe
+from driftline.models.online.grove import Grove, Plan, replant
+from driftline.models.online.leaves import leaf_learn, likeliest, naive_bayes
 from driftline.models.online.model import GroveModel
 from driftline.models.online.steps import Steps, step_weight
 
@@ -17,6 +17,7 @@ class WeightedMajority(GroveModel):
     """An expert is a tree that stays one leaf. A weight of 0 marks a free place."""
 
     name = "dwm"
+    adapts = True
     tasks = ("classify",)
     saved = ("grove", "weights", "labels")
 
@@ -70,12 +71,10 @@ def _advance(
         weight = step_weight(steps, i)
         for expert in range(len(weights)):
             if weights[expert] > 0:
-                grove.tallies[expert, root, TOTAL] += weight
-                observe(grove, plan, expert, root, row, np.int64(ALL), weight)
-                observe(grove, plan, expert, root, row, int(label) + 1, weight)
+                leaf_learn(grove, plan, expert, root, row, label, weight)
 
 
-@kernel(lean=True)
+@kernel(inner=True)
 def _vote(
     grove: Grove, plan: Plan, weights: np.ndarray, row: np.ndarray, label: float, penalty: float
 ) -> None:
@@ -91,7 +90,7 @@ def _vote(
             votes[choice] += weights[expert]
 
 
-@kernel(lean=True)
+@kernel(inner=True)
 def _share(votes: np.ndarray, answer: np.ndarray) -> None:
     """Shares of the vote, with a little for every class, since a few experts often agree."""
     total = 0.25
@@ -101,7 +100,7 @@ def _share(votes: np.ndarray, answer: np.ndarray) -> None:
         answer[k] = (votes[k] + 0.25 / len(votes)) / total
 
 
-@kernel(lean=True)
+@kernel(inner=True)
 def _renew(grove: Grove, plan: Plan, weights: np.ndarray, theta: float, wrong: bool) -> None:
     """Rescale, drop weak experts and, after a wrong vote, put a new one in the weakest place."""
     top, weakest = weights[likeliest(weights)], 0

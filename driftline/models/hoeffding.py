@@ -4,7 +4,7 @@ import numpy as np
 
 from driftline.core.jit import kernel
 from driftline.models.online.grove import Grove, Plan, locate, needs_room
-from driftline.models.online.leaves import tree_answer
+from driftline.models.online.leaves import tree_answer, tree_judge
 from driftline.models.online.model import SplittingModel
 from driftline.models.online.splitting import tree_learn
 from driftline.models.online.steps import Steps, step_weight
@@ -33,6 +33,7 @@ def _advance(grove: Grove, plan: Plan, steps: Steps, start: int) -> int:
         elif needs_room(grove, plan):
             return i
         else:
+            tree_judge(grove, plan, tree, row, label, step_weight(steps, i))
             tree_learn(grove, plan, tree, row, label, step_weight(steps, i))
             located = -1
     return len(steps.slots)

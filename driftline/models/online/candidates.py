@@ -41,7 +41,7 @@ class Split(NamedTuple):
     missing_right: bool
 
 
-@kernel(lean=True)
+@kernel(inner=True)
 def best_split(plan: Plan, cells: np.ndarray, seen: np.ndarray, categorical: bool) -> Split:
     """`cells` start at the column's own."""
     table, best = plan.candidates, Split(0.0, 0.0, 0, False)
@@ -63,7 +63,7 @@ def best_split(plan: Plan, cells: np.ndarray, seen: np.ndarray, categorical: boo
     return best
 
 
-@kernel(lean=True)
+@kernel(inner=True)
 def _list_thresholds(table: np.ndarray, cells: np.ndarray) -> int:
     reach = REACH * math.sqrt(cells[ALL, SQUARES] / cells[ALL, WEIGHT])
     low = max(cells[ALL, LOW], cells[ALL, MEAN] - reach)
@@ -83,14 +83,14 @@ def _list_thresholds(table: np.ndarray, cells: np.ndarray) -> int:
     return THRESHOLDS + 1
 
 
-@kernel(lean=True)
+@kernel(inner=True)
 def _upper_tail(z: float) -> float:
     """Of the sum of three uniforms, which is within 0.01 of the normal and far cheaper."""
     tail = (max(3 - abs(z), 0.0) ** 3 - 3 * max(1 - abs(z), 0.0) ** 3) * (1 / 48)
     return tail if z > 0 else 1 - tail
 
 
-@kernel(lean=True)
+@kernel(inner=True)
 def _list_subsets(plan: Plan, cells: np.ndarray, seen: np.ndarray) -> int:
     """Move buckets right one by one, by their mean or by their share of the commonest class."""
     table, leading = plan.candidates, likeliest(seen[1:]) + 1 if plan.classes else ABOVE
@@ -112,7 +112,7 @@ def _list_subsets(plan: Plan, cells: np.ndarray, seen: np.ndarray) -> int:
     return count
 
 
-@kernel(lean=True)
+@kernel(inner=True)
 def _pick(plan: Plan, seen: np.ndarray, count: int) -> tuple[float, int]:
     """The best merit among the listed splits, and its place."""
     table = plan.candidates

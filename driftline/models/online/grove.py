@@ -11,7 +11,7 @@ from driftline.core.state import require, require_within
 
 # A node. A split's children are CHILD and CHILD + 1. A leaf has no COLUMN, and CHILD is its number.
 COLUMN, CHILD, MISSING_RIGHT, RIGHT_BUCKETS = range(4)
-NO_COLUMN = -1
+NO_COLUMN = UNKNOWN = -1
 
 # A leaf's tallies. TOTAL includes the weight inherited at the split.
 TOTAL, NEXT_ATTEMPT, PLAIN_LOSS, MODEL_LOSS = range(4)
@@ -91,6 +91,7 @@ class Plan(NamedTuple):
     candidates: np.ndarray  # [groups + 3, BUCKETS] for the splits that a column offers
     found: np.ndarray  # [trees] see `locate`; unsigned, which spares indexing a test
     moving: np.ndarray
+    modelled: np.ndarray  # [trees] naive Bayes's class for the located row, once worked out
     classes: int
     max_leaves: int = 1
     grace: float = 0.0  # weight between attempts to split
@@ -102,7 +103,9 @@ class Plan(NamedTuple):
         groups = _group_count(layout)
         space = np.zeros(layout.outputs), np.zeros((2, groups)), np.zeros((groups + 3, BUCKETS))
         found, moving = np.zeros((2, trees), np.uint64)
-        return cls(layout.categorical, *space, found, moving, layout.classes)
+        return cls(
+            layout.categorical, *space, found, moving, np.zeros(trees, np.int64), layout.classes
+        )
 
 
 def _group_count(layout: Layout) -> int:
@@ -132,7 +135,7 @@ def _shapes(trees: int, room: int, layout: Layout, watch: int) -> dict[str, tupl
     }
 
 
-@kernel(lean=True)
+@kernel(inner=True)
 def bucket_of(value: float, node: int) -> int:
     """Later categories share buckets, differently at each node, so a deeper split can part them."""
     code = max(int(value), 0)
@@ -141,7 +144,7 @@ def bucket_of(value: float, node: int) -> int:
     return ((code * (2 * node + 1) * 0x9E3779B1) >> 27) & (BUCKETS - 1)
 
 
-@kernel(lean=True)
+@kernel(inner=True)
 def locate(grove: Grove, plan: Plan, row: np.ndarray) -> None:
     """Put in `plan.found` the node of the leaf that a row reaches in each tree.
 
@@ -149,7 +152,7 @@ def locate(grove: Grove, plan: Plan, row: np.ndarray) -> None:
     """
     found, moving, count = plan.found, plan.moving, 0
     for tree in range(len(found)):
-        found[tree], moving[count] = 0, tree
+        found[tree], moving[count], plan.modelled[tree] = 0, tree, UNKNOWN
         count += grove.sizes[tree] > 1
     while count:
         turns, count = count, 0
@@ -190,7 +193,7 @@ def replant(grove: Grove, plan: Plan, tree: int) -> None:
     new_leaf(grove, plan, tree, np.int64(0), np.int64(0))
 
 
-@kernel(lean=True)
+@kernel(inner=True)
 def needs_room(grove: Grove, plan: Plan) -> bool:
     largest = 0
     for size in grove.sizes:

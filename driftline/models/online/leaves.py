@@ -30,6 +30,7 @@ from driftline.models.online.grove import (
     TARGET_MEAN,
     TARGET_SQUARES,
     TOTAL,
+    UNKNOWN,
     WEIGHT,
     Grove,
     Plan,
@@ -45,7 +46,7 @@ ECHO_STEP = 0.5
 MAX_DEVIATIONS = 3.0
 
 
-@kernel(lean=True)
+@kernel(inner=True)
 def naive_bayes(grove: Grove, plan: Plan, tree: int, node: int, row: np.ndarray) -> None:
     """Each class's probability up to a factor, in `plan.answer`; 0 if the leaf has not seen it."""
     leaf = grove.nodes[tree, node, CHILD]
@@ -85,7 +86,7 @@ def naive_bayes(grove: Grove, plan: Plan, tree: int, node: int, row: np.ndarray)
         sums[k] = math.exp((sums[k] - top) / 2) * math.sqrt(products[k]) if seen[k + 1] > 0 else 0.0
 
 
-@kernel(lean=True)
+@kernel(inner=True)
 def likeliest(scores: np.ndarray) -> int:
     best = 0
     for k in range(1, len(scores)):
@@ -94,7 +95,7 @@ def likeliest(scores: np.ndarray) -> int:
     return best
 
 
-@kernel(lean=True)
+@kernel(inner=True)
 def tree_answer(grove: Grove, plan: Plan, tree: int, row: np.ndarray) -> None:
     """Put the classes' probabilities or the number for a located row in `plan.answer`."""
     node = np.int64(plan.found[tree])
@@ -108,6 +109,7 @@ def tree_answer(grove: Grove, plan: Plan, tree: int, row: np.ndarray) -> None:
         return
     if use_model:
         naive_bayes(grove, plan, tree, node, row)
+        plan.modelled[tree] = likeliest(answer)
     else:
         _class_weights(grove, plan, tree, leaf)
     total, doubt = 0.0, 1 / (1 + tally[TOTAL])  # one imagined row, of no class in particular
@@ -118,58 +120,62 @@ def tree_answer(grove: Grove, plan: Plan, tree: int, row: np.ndarray) -> None:
         answer[k] = factor * answer[k] + doubt / plan.classes
 
 
-@kernel(lean=True)
-def learn_class(
-    grove: Grove, plan: Plan, tree: int, node: int, row: np.ndarray, label: int, weight: float
-) -> int:
-    """Returns the class that the leaf would have chosen."""
+@kernel(inner=True)
+def tree_judge(
+    grove: Grove, plan: Plan, tree: int, row: np.ndarray, label: float, weight: float
+) -> float:
+    """Score both answers of a located row's leaf, and return the one that it would have chosen."""
+    node = np.int64(plan.found[tree])
     leaf = grove.nodes[tree, node, CHILD]
     tally = grove.tallies[tree, leaf]
-    _class_weights(grove, plan, tree, leaf)
-    plain = modelled = likeliest(plan.answer)
-    if grove.seen[tree, leaf, ALL] > 0:
-        naive_bayes(grove, plan, tree, node, row)
-        modelled = likeliest(plan.answer)
-    chosen = modelled if tally[MODEL_LOSS] <= tally[PLAIN_LOSS] else plain
-    if weight > 0:
+    use_model = tally[MODEL_LOSS] <= tally[PLAIN_LOSS]
+    if plan.classes:
+        _class_weights(grove, plan, tree, leaf)
+        plain = modelled = float(likeliest(plan.answer))
+        if grove.seen[tree, leaf, ALL] > 0:
+            if plan.modelled[tree] == UNKNOWN:
+                naive_bayes(grove, plan, tree, node, row)
+                plan.modelled[tree] = likeliest(plan.answer)
+            modelled = float(plan.modelled[tree])
         tally[PLAIN_LOSS] += weight * (plain != label)
         tally[MODEL_LOSS] += weight * (modelled != label)
-        tally[TOTAL] += weight
-        observe(grove, plan, tree, node, row, np.int64(ALL), weight)
-        observe(grove, plan, tree, node, row, label + 1, weight)
-    return chosen
+    else:
+        plain = tally[TARGET_MEAN]
+        modelled = _linear(grove, plan, tree, node, row, 0.0) + _echo(tally)
+        tally[PLAIN_LOSS] = LOSS_DECAY * tally[PLAIN_LOSS] + abs(label - plain)
+        tally[MODEL_LOSS] = LOSS_DECAY * tally[MODEL_LOSS] + abs(label - modelled)
+    return modelled if use_model else plain
 
 
-@kernel(lean=True)
-def learn_number(
+@kernel(inner=True)
+def leaf_learn(
     grove: Grove, plan: Plan, tree: int, node: int, row: np.ndarray, label: float, weight: float
-) -> float:
-    """Returns the number that the leaf would have answered."""
+) -> None:
     tally = grove.tallies[tree, grove.nodes[tree, node, CHILD]]
-    plain, linear = tally[TARGET_MEAN], _linear(grove, plan, tree, node, row, 0.0)
-    modelled = linear + _echo(tally)
-    chosen = modelled if tally[MODEL_LOSS] <= tally[PLAIN_LOSS] else plain
-    if weight <= 0:
-        return chosen
-    if tally[TOTAL] == 0:
-        plain = linear = modelled = tally[TARGET_MEAN] = tally[INTERCEPT] = label
-    residual = label - plain
-    tally[PLAIN_LOSS] = LOSS_DECAY * tally[PLAIN_LOSS] + abs(residual)
-    tally[MODEL_LOSS] = LOSS_DECAY * tally[MODEL_LOSS] + abs(label - modelled)
+    is_first = tally[TOTAL] == 0
     tally[TOTAL] += weight
-    tally[TARGET_MEAN] += residual * weight / tally[TOTAL]
-    tally[TARGET_SQUARES] += weight * residual * residual
-    _linear(grove, plan, tree, node, row, STEP * (label - linear))
-    _hear(tally, label - linear)
-    observe(grove, plan, tree, node, row, np.int64(ALL), weight)
-    if weight * abs(residual) > 0:
-        side = ABOVE if residual > 0 else BELOW
-        observe(grove, plan, tree, node, row, side, weight * abs(residual))
-    return chosen
+    if plan.classes:
+        group, pull = int(label) + 1, weight
+    else:
+        if is_first:
+            tally[TARGET_MEAN] = tally[INTERCEPT] = label
+            tally[PLAIN_LOSS] = tally[MODEL_LOSS] = 0.0
+        residual, error = (
+            label - tally[TARGET_MEAN],
+            label - _linear(grove, plan, tree, node, row, 0.0),
+        )
+        tally[TARGET_MEAN] += residual * weight / tally[TOTAL]
+        tally[TARGET_SQUARES] += weight * residual * residual
+        _linear(grove, plan, tree, node, row, STEP * error)
+        _hear(tally, error)
+        group, pull = ABOVE if residual > 0 else BELOW, weight * abs(residual)
+    _observe(grove, plan, tree, node, row, np.int64(ALL), weight)
+    if pull > 0:
+        _observe(grove, plan, tree, node, row, group, pull)
 
 
-@kernel(lean=True)
-def observe(
+@kernel(inner=True)
+def _observe(
     grove: Grove, plan: Plan, tree: int, node: int, row: np.ndarray, group: int, weight: float
 ) -> None:
     """Add a row to one group's description of each watched column."""
@@ -196,13 +202,13 @@ def observe(
             cells[at + HIGH] = max(cells[at + HIGH], value)
 
 
-@kernel(lean=True)
+@kernel(inner=True)
 def _class_weights(grove: Grove, plan: Plan, tree: int, leaf: int) -> None:
     for k in range(plan.classes):
         plan.answer[k] = grove.seen[tree, leaf, k + 1] + grove.inherited[tree, leaf, k + 1]
 
 
-@kernel(lean=True)
+@kernel(inner=True)
 def _echo(tally: np.ndarray) -> float:
     """The part of the recent error that is expected again: none where rows are independent."""
     if tally[ECHO_PRODUCTS] <= 0:
@@ -210,14 +216,14 @@ def _echo(tally: np.ndarray) -> float:
     return tally[ECHO] * min(tally[ECHO_PRODUCTS] / (tally[ECHO_SQUARES] + NO_VARIANCE), 1.0)
 
 
-@kernel(lean=True)
+@kernel(inner=True)
 def _hear(tally: np.ndarray, error: float) -> None:
     tally[ECHO_PRODUCTS] = LOSS_DECAY * tally[ECHO_PRODUCTS] + tally[ECHO] * error
     tally[ECHO_SQUARES] = LOSS_DECAY * tally[ECHO_SQUARES] + tally[ECHO] ** 2
     tally[ECHO] += ECHO_STEP * (error - tally[ECHO])
 
 
-@kernel(lean=True)
+@kernel(inner=True)
 def _linear(
     grove: Grove, plan: Plan, tree: int, node: int, row: np.ndarray, correction: float
 ) -> float:

@@ -29,29 +29,25 @@ from driftline.models.online.grove import (
     Plan,
     new_leaf,
 )
-from driftline.models.online.leaves import learn_class, learn_number
+from driftline.models.online.leaves import leaf_learn
 
 PATIENCE = 0.25  # a leaf waits for this share of its weight again, if that is more than the grace
 BEST = 1  # the row of `Plan.work` with each group's weight on the right of the best split
 
 
-@kernel(lean=True)
+@kernel(inner=True)
 def tree_learn(
     grove: Grove, plan: Plan, tree: int, row: np.ndarray, label: float, weight: float
-) -> float:
-    """Learn a located row, and perhaps split its leaf. Returns what the tree would have chosen."""
+) -> None:
+    """Learn a located row, and split its leaf if it is time. The weight is above zero."""
     node = np.int64(plan.found[tree])
-    if plan.classes:
-        chosen = float(learn_class(grove, plan, tree, node, row, int(label), weight))
-    else:
-        chosen = learn_number(grove, plan, tree, node, row, label, weight)
+    leaf_learn(grove, plan, tree, node, row, label, weight)
     leaf = grove.nodes[tree, node, CHILD]
     seen = grove.seen[tree, leaf, ALL]
     due = seen >= max(grove.tallies[tree, leaf, NEXT_ATTEMPT], plan.grace)
     if due and grove.sizes[tree] < min(plan.max_leaves, grove.tallies.shape[1]):
         grove.tallies[tree, leaf, NEXT_ATTEMPT] = seen + max(plan.grace, PATIENCE * seen)
         _attempt(grove, plan, tree, node)
-    return chosen
 
 
 @kernel
@@ -83,7 +79,7 @@ def _attempt(grove: Grove, plan: Plan, tree: int, node: int) -> None:
         _divide(grove, plan, tree, node, best_column, best)
 
 
-@kernel(lean=True)
+@kernel(inner=True)
 def _gain(plan: Plan, seen: np.ndarray, split: Split, impurity: float) -> float:
     """Of a column's best split: bits per row, or the share of variance removed."""
     if split.merit == 0:
@@ -97,12 +93,12 @@ def _gain(plan: Plan, seen: np.ndarray, split: Split, impurity: float) -> float:
     return (impurity - remaining) / seen[ALL]
 
 
-@kernel(lean=True)
+@kernel(inner=True)
 def _xlogx(weight: float) -> float:
     return weight * math.log2(weight) if weight > 0 else 0.0
 
 
-@kernel(lean=True)
+@kernel(inner=True)
 def _divide(grove: Grove, plan: Plan, tree: int, node: int, column: int, split: Split) -> None:
     leaf, size = grove.nodes[tree, node, CHILD], grove.sizes[tree]
     mean, right, left = grove.tallies[tree, leaf, TARGET_MEAN], plan.work[BEST], plan.work[0]

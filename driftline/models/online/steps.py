@@ -21,7 +21,7 @@ class Steps(NamedTuple):
     weights: np.ndarray  # per step; empty if all are 1
 
 
-@kernel(lean=True)
+@kernel(inner=True)
 def step_weight(steps: Steps, i: int) -> float:
     return steps.weights[i] if len(steps.weights) else 1.0
 
