@@ -162,6 +162,11 @@ def test_metrics_agree_with_the_status(server):
     assert samples["driftline_rolling_error"] == status["rolling_error"]
 
 
+def test_an_unknown_path_is_not_found(server):
+    for path in ("/nothing", "/docs/nothing.js", "/docs/%2e%2e/core.py", "/?shard=1"):
+        assert server.http.get(path).status_code == 404
+
+
 def test_every_described_path_answers(server):
     for path, methods in server.http.get("/openapi.json").json()["paths"].items():
         if "get" in methods:

@@ -73,6 +73,14 @@ def test_a_clean_stop_keeps_the_state_and_its_settings(start, refusal, tmp_path)
     assert start("--model", "linear").status() == before
 
 
+def test_a_bound_can_be_changed_on_an_existing_state(start):
+    start(*LIGHT, "--max-early-labels", "2").kill()
+    start("--max-early-labels", "5").kill()
+    server = start()
+    server.post("/labels", [{"id": number, "y": "no"} for number in range(9)])
+    assert server.status()["early_labels"] == 5
+
+
 @pytest.mark.skipif(not hasattr(resource, "prlimit"), reason="needs Linux")
 def test_a_full_disk_refuses_changes_until_there_is_room(start):
     server = start(*LIGHT)

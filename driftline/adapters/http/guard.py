@@ -6,6 +6,8 @@ import ipaddress
 from functools import lru_cache
 from urllib.parse import urlsplit
 
+from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from driftline.adapters.http.replies import Refusal
@@ -27,6 +29,10 @@ class Guard:
             await self._app(scope, receive, send)
         except Refusal as refusal:
             await refusal.reply()(scope, receive, send)
+        except HTTPException as error:
+            await Refusal(error.status_code, error.detail).reply()(scope, receive, send)
+        except ClientDisconnect:
+            pass  # its request was unfinished, so nothing was changed
 
     def _admit(self, headers: dict[bytes, bytes]) -> None:
         host, origin = headers.get(b"host", b"localhost"), headers.get(b"origin")
@@ -62,6 +68,6 @@ def _secret(authorization: bytes) -> bytes:
     if scheme.lower() == b"bearer":
         return credentials.strip()
     try:
-        return base64.b64decode(credentials).partition(b":")[2] * (scheme.lower() == b"basic")
+        return base64.b64decode(credentials).partition(b":")[2]
     except ValueError:
         return b""

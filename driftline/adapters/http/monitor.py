@@ -65,7 +65,7 @@ class Pages:
     def status(self, request: Request) -> Response:
         statuses = self._statuses()
         if len(statuses) == 1:
-            return json_reply(*statuses.values())
+            return json_reply(next(iter(statuses.values())))
         shards = statuses.values()
         totals = {
             key: sum(getattr(shard, key) for shard in shards) for key in ("predictions", "labels")

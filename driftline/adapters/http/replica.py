@@ -11,14 +11,17 @@ from driftline.adapters.kafka.replica import Replica
 from driftline.adapters.live.answers import Answer, answers
 from driftline.adapters.live.messages import Batch
 from driftline.adapters.live.metrics import Metrics
+from driftline.adapters.live.start import check_settings
 from driftline.adapters.settings import Settings
+from driftline.pipeline.options import Options
 
 
 class Follower:
     """Answers from the replica's loop, and stores nothing."""
 
-    def __init__(self, replica: Replica, shard: int) -> None:
-        self._replica, self._shard = replica, shard
+    def __init__(self, replica: Replica, settings: Settings) -> None:
+        self._replica, self._shard = replica, settings.shard
+        self._unchecked = settings.given_of(Options)
 
     def healthy(self) -> bool:
         return self._replica.error is None
@@ -39,10 +42,13 @@ class Follower:
     def tend(self) -> None:
         if self._replica.error is not None:
             raise self._replica.error
+        if self._unchecked and self._replica.loop is not None:
+            check_settings(self._replica.loop, self._unchecked, "the pipeline's state")
+            self._unchecked = {}
 
 
 def run_replica(settings: Settings, listener: Listener) -> None:
     with contextlib.closing(Replica(settings)) as replica:
         replica.start()
-        follower = Follower(replica, settings.shard)
+        follower = Follower(replica, settings)
         run_api(listener, Api(follower, Metrics(), follower.serve, None), follower.tend)

@@ -18,7 +18,7 @@ from driftline.adapters.live.fit_process import FitProcess
 from driftline.adapters.live.fits import Fitter, fit_here
 from driftline.adapters.live.metrics import Metrics
 from driftline.adapters.live.rehearsal import rehearse, shorten_pauses
-from driftline.adapters.live.start import check_settings, new_loop
+from driftline.adapters.live.start import new_loop
 from driftline.adapters.settings import Settings
 from driftline.pipeline.options import Options
 
@@ -40,7 +40,7 @@ def open_service(
         service = Service(
             store, lambda: new_loop(options, given, settings.warm_start), metrics, fitter
         )
-        check_settings(service.loop, given)
+        service.adopt(given)
         yield service
         service.close()
 

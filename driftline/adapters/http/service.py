@@ -4,7 +4,8 @@ import contextlib
 import logging
 import sqlite3
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
 
 from driftline.adapters.http.replies import Refusal
 from driftline.adapters.http.store import FolderStore
@@ -14,6 +15,7 @@ from driftline.adapters.live.journal import Command
 from driftline.adapters.live.learner import Learner
 from driftline.adapters.live.messages import Batch
 from driftline.adapters.live.metrics import Metrics
+from driftline.adapters.live.start import adjusted, check_settings
 from driftline.core.errors import DataError, SettingError
 from driftline.pipeline.stealthy import Stealthy
 
@@ -49,6 +51,14 @@ class Service:
     def shards(self) -> dict[int, "Service"]:
         return {0: self}
 
+    def adopt(self, given: Mapping[str, Any]) -> None:
+        """Take on the given settings, or refuse those that the state cannot change."""
+        loop = adjusted(self.loop, given)
+        check_settings(loop, given)
+        if loop is not self.loop:
+            self._learner.loop = loop
+            self._learner.snapshot()
+
     def serve(self, batch: Batch) -> list[Answer]:
         with self._changing():
             predictions = self._learner.process(batch)
@@ -82,7 +92,7 @@ class Service:
         """A last snapshot spares the next start a replay."""
         if self.ready() and self._learner.journal_bytes:
             with contextlib.suppress(*_STORE_ERRORS):
-                self._learner.snapshot()
+                self._learner.snapshot(self._store.snapshot_in_background)
         self._learner.close()
 
     @contextlib.contextmanager

@@ -43,7 +43,7 @@ class Learner:
         self.loop = start() if state is None else live_loop(state)
         self._has_snapshot = state is not None
         self._state_bytes, self._snapshot_seconds = len(state or b""), 0.0
-        self.journal_bytes, self._replay_seconds = 0, 0.0
+        self.journal_bytes, started = 0, time.perf_counter()
         del state
         for entry in entries:
             if not self._has_snapshot:
@@ -51,6 +51,7 @@ class Learner:
             replay(self.loop, entry)
             self.journal_bytes += len(entry)
         self._events_seen = self.loop.event_count
+        self._replay_seconds = time.perf_counter() - started
 
     def process(self, batch: Batch, skip_bad: bool = False) -> Predictions:
         """Without `skip_bad`, a bad row or label raises RowError and nothing changes."""

@@ -1,11 +1,15 @@
 """Opens the loop of a server or worker: new, warm-started or from a snapshot."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from driftline.adapters.settings.text import flag
 from driftline.core.errors import SettingError
+from driftline.pipeline.options import Options
 from driftline.pipeline.stealthy import Stealthy, load
+
+# What was learned does not depend on these, so an existing state can take new values.
+ADJUSTABLE = ("max_pending", "max_early_labels", "keep_versions", "check_rows", "verbose")
 
 
 def live_loop(snapshot: bytes) -> Stealthy:
@@ -21,15 +25,33 @@ def new_loop(
     else:
         loop = load(warm_start, background_fits=True)
         # A backtest may have had no ids, and no name for its labels.
-        loop.options.id_field = given.get("id_field", loop.options.id_field)
-        loop.options.target = loop.options.target or given.get("target")
-        loop = live_loop(loop.to_bytes())
+        unnamed = ["id_field"] if loop.options.target else ["id_field", "target"]
+        loop = adjusted(loop, given, [*ADJUSTABLE, *unnamed])
         check_settings(loop, given, warm_start)
     if not loop.options.target:
         raise SettingError("--target is required")
     if loop.options.target == loop.options.id_field:
         raise SettingError("--target and --id-field must differ")
     return loop
+
+
+def adjusted(
+    loop: Stealthy, given: Mapping[str, Any], names: Iterable[str] = ADJUSTABLE
+) -> Stealthy:
+    """A copy that has the given values of these options, or the loop itself if it has them."""
+    before = loop.options
+    changes = {
+        name: given[name]
+        for name in names
+        if name in given and given[name] != getattr(before, name)
+    }
+    if not changes:
+        return loop
+    try:
+        loop.options = Options(**before.settings() | changes)
+        return live_loop(loop.to_bytes())
+    finally:
+        loop.options = before
 
 
 def check_settings(
