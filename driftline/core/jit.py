@@ -67,8 +67,8 @@ def kernel(
 
 
 def _fingerprint(function: Callable[..., Any]) -> str:
-    """Hash the files whose kernels this one may call: numba watches only the function's own."""
-    files, queue = set(), [function]
+    """Hash this kernel's file and those of the kernels that it may call, which numba ignores."""
+    files, queue = {inspect.getfile(function)}, [function]
     while queue:
         for value in list(queue.pop().__globals__.values()):
             if isinstance(value, numba.core.dispatcher.Dispatcher):
@@ -76,10 +76,10 @@ def _fingerprint(function: Callable[..., Any]) -> str:
                 if path not in files:
                     files.add(path)
                     queue.append(value.py_func)
-    files.discard(inspect.getfile(function))
     return _digest(tuple(sorted(files)))
 
 
 @cache
 def _digest(files: tuple[str, ...]) -> str:
-    return hashlib.sha256(b"".join(Path(file).read_bytes() for file in files)).hexdigest()[:16]
+    sources = (Path(file).read_bytes() for file in files if Path(file).is_file())
+    return hashlib.sha256(b"".join(sources)).hexdigest()[:16]

@@ -28,6 +28,7 @@ class Model(Component):
 
     online: ClassVar[bool] = False  # learns from each label, and serves from the first
     needs_fit: ClassVar[bool] = True  # has parts that only `fit` trains
+    adapts: ClassVar[bool] = False  # replaces its own outdated parts
     # A model may write both of these when predicting; they are NaN where it did not.
     memo_rows: ClassVar[int] = 0  # each as wide as an answer, kept until the label is learned
     note_count: ClassVar[int] = 0  # single numbers, kept with the row for fits too

@@ -11,6 +11,7 @@ import numpy as np
 
 from driftline.core.rows import Layout, Rows
 from driftline.core.state import State, Stateful, require
+from driftline.detectors.baselines import Inactive
 from driftline.pipeline import steps as step
 from driftline.pipeline.components import Components
 from driftline.pipeline.decision import Decision
@@ -62,6 +63,9 @@ class Loop(Stateful):
         self.timeline = Timeline()
         self.diagnostics = Diagnostics(options, self.schema)
         self.log = EventLog(options.max_events, options.verbose)
+        # With no alarms to act on and no threshold to tune, stopping often would only cost time.
+        is_calm = isinstance(parts.detector, Inactive) and options.metric == "accuracy"
+        self._react_every = ROWS_PER_CHECKPOINT if is_calm else options.react_every
         self.tally = np.array([0, 0, 0, np.nan, np.nan, -np.inf])
         self.sums = np.zeros(1)  # of the labels, in the shape of an answer
         self.rows = self.labels = 0
@@ -225,7 +229,7 @@ class Loop(Stateful):
     ) -> tuple[int, int]:
         pending, window, left = self.pending, self.trainer.window, len(steps.label) - start
         pending.reserve(min(left, ROWS_PER_CHECKPOINT), self._new_rows)
-        window.reserve(min(left, self.options.react_every), self._new_labels)
+        window.reserve(min(left, self._react_every), self._new_labels)
         codes = self.targets.codes
         position, why, *taken = step.admit(
             pending.rows, pending.count, self.tally, batch, steps, start, codes, self._stop
@@ -262,13 +266,20 @@ class Loop(Stateful):
             self.pending.expire(self.waiting - self.options.max_pending)
         if self._is_started:
             self.decision.tune(self.trainer.window, self.labels)
-            self.trainer.consider(self.now)
-        self.resume()
+            now, due = self.now, self._due
+            is_due = now.labels >= due.labels or now.time >= due.time
+            if is_due or self.trainer.schedule.noticed is not None:
+                self.trainer.consider(now)
+                return self.resume()
+        self._plan_segments()
 
     def _plan(self) -> None:
+        self._due = self.trainer.due() if self._is_started else Moment()
+        self._plan_segments()
+
+    def _plan_segments(self) -> None:
         """Settle who answers until the next checkpoint, and where that is."""
-        trainer, every = self.trainer, self.options.react_every
-        due = trainer.due() if self._is_started else Moment()
+        trainer, every, due = self.trainer, self._react_every, self._due
         self._stop = (
             float((self.rows // ROWS_PER_CHECKPOINT + 1) * ROWS_PER_CHECKPOINT),
             float(min((self.labels // every + 1) * every, max(due.labels, self.labels + 1))),

@@ -4,6 +4,7 @@ from collections import OrderedDict
 
 import numpy as np
 
+from driftline.core.jit import kernel
 from driftline.core.state import State, Stateful
 
 
@@ -14,13 +15,28 @@ def fit_normaliser(method: str, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         centre = np.fmin.reduce(x)
         scale = np.fmax.reduce(x) - centre
     else:
-        present = ~np.isnan(x)
-        count = np.maximum(present.sum(axis=0), 1)
-        centre = np.where(present, x, 0).sum(axis=0) / count
-        scale = np.sqrt(np.where(present, np.square(x - centre), 0).sum(axis=0) / count)
+        count, centre, squares = moments = np.zeros((3, x.shape[1]))
+        _add_moments(np.ascontiguousarray(x), moments)
+        scale = np.sqrt(squares / np.maximum(count, 1))
     centre = np.nan_to_num(centre)
     # A constant column's spread is rounding error, which must not be magnified.
     return centre, np.where(scale > 1e-12 * np.abs(centre), scale, 1.0)
+
+
+@kernel(nogil=True, lean=True)
+def _add_moments(x: np.ndarray, moments: np.ndarray) -> None:
+    """Per column, over the cells that are present: the count, mean and squared deviations."""
+    for row in range(len(x)):
+        for column in range(x.shape[1]):
+            is_present = not np.isnan(x[row, column])
+            moments[0, column] += is_present
+            moments[1, column] += x[row, column] if is_present else 0.0
+    for column in range(x.shape[1]):
+        moments[1, column] /= max(moments[0, column], 1.0)
+    for row in range(len(x)):
+        for column in range(x.shape[1]):
+            deviation = x[row, column] - moments[1, column]
+            moments[2, column] += 0.0 if np.isnan(deviation) else deviation * deviation
 
 
 class NormaliserMemory(Stateful):

@@ -12,6 +12,8 @@ from driftline.core.state import Stateful, require, require_within
 from driftline.pipeline.options import Options
 from driftline.pipeline.values import BadValue, as_key, as_number, plain
 
+_FEW = 64
+
 
 class Targets(Stateful):
     """A class gets a ticket when its label is read, and a code only when the loop learns it.
@@ -44,6 +46,8 @@ class Targets(Stateful):
             if self.task == "regress":
                 finite = np.where(np.isfinite(labels), labels.astype(np.float64), np.nan)
                 return finite.clip(-MAX_MAGNITUDE, MAX_MAGNITUDE), []
+            if (tickets := self._whole_number_tickets(labels)) is not None:
+                return tickets, []
             labels = labels.tolist()
         convert = self._quantity if self.task == "regress" else self._ticket
         try:
@@ -85,6 +89,18 @@ class Targets(Stateful):
         require_within(self.codes, -1, len(learned), "a class code")
         self.classes = [self.spellings[i] for i in learned[np.argsort(self.codes[learned])]]
         self._tickets = {as_key(label): ticket for ticket, label in enumerate(self.spellings)}
+
+    def _whole_number_tickets(self, labels: np.ndarray) -> np.ndarray | None:
+        """A table lookup for the usual array of a few small whole numbers."""
+        if labels.dtype.kind != "i" or not len(labels) or labels.min() < 0 or labels.max() >= _FEW:
+            return None
+        present = np.flatnonzero(np.bincount(labels)).tolist()
+        if len(self.spellings) + len(present) > MAX_CLASSES:
+            return None
+        table = np.empty(_FEW)
+        for label in sorted(present, key=lambda label: int(np.argmax(labels == label))):
+            table[label] = self._ticket(label)
+        return table[labels]
 
     def _quantity(self, label: Any) -> float:
         number = as_number(label)
@@ -130,6 +146,8 @@ def _is_fraction(label: Any) -> bool:
 
 
 def _guess_task(labels: np.ndarray | list[Any]) -> str:
+    if isinstance(labels, np.ndarray) and labels.dtype.kind in "biu":
+        labels = labels[:1]
     distinct = np.unique(labels) if isinstance(labels, np.ndarray) else labels
     values = [value for value in map(plain, distinct) if isinstance(value, str | int | float)]
     if not values:

@@ -82,9 +82,11 @@ class Trainer(Stateful):
         return self.schedule.due(self.policy) if is_idle else Moment()
 
     def consider(self, now: Moment) -> None:
-        if self.versions.pinned:
+        if self.versions.pinned or (
+            self.versions.model.adapts and self.policy.trusts_adaptive_models
+        ):
             self.schedule.noticed = None
-        elif self.schedule.request is None:
+        if self.schedule.request is None and not self.versions.pinned:
             if self.schedule.open_drift(now, self.policy):
                 self.is_obsolete = self._options.obsolete_model != "last_model"
             self.schedule.consider(now, self.policy, self._count_fresh)
@@ -93,7 +95,8 @@ class Trainer(Stateful):
         """The fit that was asked for, on the labels so far. Changes nothing."""
         schedule, serving, options = self.schedule, self.versions.model, self._options
         inside = np.flatnonzero(self.window.inside())
-        training = self.window.rows.take(inside)
+        can_share = not detached and len(inside) and inside[0] + len(inside) == self.window.count
+        training = self.window.last(len(inside)) if can_share else self.window.rows.take(inside)
         arrivals = labels - self.window.count + inside + 1
         chosen = self.supervision.training_rows(training, schedule.drift_start)
         if chosen is None and self._is_balanced:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 
@@ -39,6 +39,9 @@ class Occasion(NamedTuple):
 
 class Policy(Component):
     """Retrains every `period`, on the last `window`, and on drift."""
+
+    # Whether drift causes no fit of a model that adapts by itself.
+    trusts_adaptive_models: ClassVar[bool] = False
 
     period: int | str | None = 1_000
     window: int | str = 10_000
