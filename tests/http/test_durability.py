@@ -14,8 +14,8 @@ from tests.http.servers import LIGHT, events, wait_for
 OFTEN_SNAPSHOTTING = [
     sys.executable,
     "-c",
-    "from driftline.adapters.live import learner; learner.MIN_JOURNAL_BYTES = 0;"
-    "learner.MAX_REPLAY_SECONDS = learner.WORK_PER_SNAPSHOT = 0;"
+    "from driftline.adapters.live.learner import Learner;"
+    "Learner.snapshot_due = property(lambda learner: learner.journal_bytes > 0);"
     "from driftline.adapters.cli import main; main()",
 ]
 

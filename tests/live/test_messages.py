@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from driftline.adapters.live.journal import pack, unpack
-from driftline.adapters.live.messages import Batch, Decoder, Rejected
+from driftline.adapters.live.messages import Batch, ColumnBatch, Decoder, Rejected
 from driftline.core.limits import MAX_MESSAGE_BYTES, MAX_NESTING
 
 DECODER = Decoder("id", "y")
@@ -80,8 +80,8 @@ def test_nesting_is_refused_just_past_the_limit_whatever_the_text_holds():
 
 
 def test_a_huge_integer_survives_the_journal():
-    batch = Batch([{"x": 10**30}], [2**64])
-    assert unpack(pack(batch)) == batch
+    for batch in Batch([{"x": 10**30}], [2**64]), ColumnBatch({"x": [10**30]}, [1], [], [], []):
+        assert unpack(pack(batch)) == batch
 
 
 def test_the_key_stands_in_for_a_missing_id():

@@ -81,7 +81,7 @@ class Pages:
     def dashboard(self, request: Request) -> Response:
         shard = self.shard(request.query_params.get("shard"))
         with shard.lock:
-            page = report.live_page(shard.loop, "driftline")
+            page = report.live_page(shard.loop, f"predicting {shard.loop.options.target}")
         return HTMLResponse(report.render(page), headers=PAGE_HEADERS)
 
     def _statuses(self) -> dict[int, Status]:

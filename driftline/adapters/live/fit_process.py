@@ -14,7 +14,7 @@ from driftline.adapters.live.fits import fit_here
 from driftline.adapters.live.journal import Install
 from driftline.pipeline.fitting import FitJob
 
-_NICENESS = 10  # requests come first, but a busy machine must not starve the fit
+_NICENESS = 5  # requests come first, but a busy machine must not starve the fit
 
 
 class FitProcess:

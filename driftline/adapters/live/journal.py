@@ -7,7 +7,7 @@ from typing import Literal, Protocol
 import msgspec
 from msgspec import Struct
 
-from driftline.adapters.live.messages import Batch
+from driftline.adapters.live.messages import Batch, ColumnBatch
 from driftline.core.errors import DataError, StateError
 from driftline.pipeline.archive import refusing_damage
 from driftline.pipeline.fitting import FitResult
@@ -40,12 +40,12 @@ class Install(Struct):
             return FitResult.from_bytes(zlib.decompress(self.packed))
 
 
-Entry = Batch | Command | Install
+Entry = Batch | ColumnBatch | Command | Install
 
 _encode = msgspec.msgpack.Encoder().encode
 _DECODERS: dict[bytes, Callable[[bytes], Entry]] = {
-    _MSGPACK: msgspec.msgpack.Decoder(Batch | Command).decode,
-    _JSON: msgspec.json.Decoder(Batch | Command).decode,
+    _MSGPACK: msgspec.msgpack.Decoder(Batch | ColumnBatch | Command).decode,
+    _JSON: msgspec.json.Decoder(Batch | ColumnBatch | Command).decode,
     _FIT: Install,
 }
 
@@ -81,8 +81,8 @@ def unpack(data: bytes) -> Entry:
 def apply(loop: Stealthy, entry: Entry) -> None:
     """Make an entry's call. It never fits: a fit's result is an entry of its own."""
     match entry:
-        case Batch(rows, ids, label_ids, labels, after):
-            loop.process(rows, ids, label_ids, labels, after, skip_bad=True)
+        case Batch() | ColumnBatch():
+            loop.process(*msgspec.structs.astuple(entry), skip_bad=True)
         case Install():
             loop.install(entry.result())
         case Command("rollback", version):

@@ -8,7 +8,7 @@ import msgspec
 
 from driftline.adapters.live.fits import BackgroundFit, Fitter, fit_here
 from driftline.adapters.live.journal import Command, Entry, Store, apply, pack, replay
-from driftline.adapters.live.messages import Batch
+from driftline.adapters.live.messages import Batch, ColumnBatch
 from driftline.adapters.live.metrics import Metrics
 from driftline.adapters.live.start import live_loop
 from driftline.core.errors import StateError
@@ -36,8 +36,10 @@ class Learner:
         start: Callable[[], Stealthy],
         metrics: Metrics,
         fitter: Fitter = fit_here,
+        work_per_snapshot: float = WORK_PER_SNAPSHOT,
     ) -> None:
         self._store, self._metrics, self._fitter = store, metrics, fitter
+        self._work_per_snapshot = work_per_snapshot
         self._fit: BackgroundFit | None = None
         state, entries = store.read()
         self.loop = start() if state is None else live_loop(state)
@@ -53,7 +55,7 @@ class Learner:
         self._events_seen = self.loop.event_count
         self._replay_seconds = time.perf_counter() - started
 
-    def process(self, batch: Batch, skip_bad: bool = False) -> Predictions:
+    def process(self, batch: Batch | ColumnBatch, skip_bad: bool = False) -> Predictions:
         """Without `skip_bad`, a bad row or label raises RowError and nothing changes."""
         self.anchor()
         started = time.perf_counter()
@@ -103,7 +105,7 @@ class Learner:
     @property
     def snapshot_due(self) -> bool:
         """Whether the journal has outgrown the state, or would be slow to replay."""
-        slow = max(MAX_REPLAY_SECONDS, WORK_PER_SNAPSHOT * self._snapshot_seconds)
+        slow = max(MAX_REPLAY_SECONDS, self._work_per_snapshot * self._snapshot_seconds)
         large = max(MIN_JOURNAL_BYTES, 2 * self._state_bytes)
         return self.journal_bytes > large or self._replay_seconds > slow
 

@@ -1,6 +1,6 @@
 """Turns JSON events and labels into one call of the loop."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import msgspec
@@ -39,6 +39,16 @@ class Batch(Struct, tag="batch"):
         self.label_ids += other.label_ids
         self.labels += other.labels
         self.after += [served + count for count in other.after]
+
+
+class ColumnBatch(Struct, tag="columns"):
+    """A batch of flat rows that all have the same fields, held by column."""
+
+    rows: dict[str, Sequence[Any]]
+    ids: Sequence[Id]
+    label_ids: Sequence[Id]
+    labels: Sequence[Any]
+    after: list[int]
 
 
 def parse(data: bytes) -> Any:
