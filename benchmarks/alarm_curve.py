@@ -17,7 +17,7 @@ from benchmarks.alarms import table
 from driftline.detectors import create
 
 OURS = "auto_errors"
-BUDGETS = (300, 1_000, 3_000, 10_000, 30_000, 100_000, 300_000)
+BUDGETS = (100, 300, 1_000, 3_000, 10_000, 30_000, 100_000, 300_000)
 AFTER = 3_000  # rows; a miss counts as this delay
 RATES = (1, 3, 10, 30, 100)  # false alarms per 100,000 rows, for the table
 PEERS = {
@@ -99,7 +99,6 @@ def main() -> None:
     points = {OURS: [point(partial(our_alarms, rows), 4 * arguments.runs) for rows in BUDGETS]}
     for name, makers in PEERS.items():
         points[name] = [point(partial(peer_alarms, make), arguments.runs) for make in makers]
-        print(name, [(round(rate, 2), round(delay)) for rate, delay in points[name]], flush=True)
     # A setting that raised no false alarm has no place on a logarithmic axis.
     curves = {name: np.array(sorted(p for p in found if p[0])) for name, found in points.items()}
     rows = ([name, *(delay_at(curve, rate) for rate in RATES)] for name, curve in curves.items())

@@ -26,6 +26,8 @@ _NUMBERS = (float, np.bool_, np.integer)
 
 # Places in `Memory.level`.
 _COUNT, _SUM, _SQUARES, _GRADED, _VARIANCE, _INFLATION = range(6)
+# The scores before the last alarm, and the odds that it was false and they still count.
+_OLD_COUNT, _OLD_SUM, _DOUBT = range(6, 9)
 # Places in a row of `Memory.swings`.
 _OPEN_SUM, _LAST_SUM, _LAST_SWING, _TERMS, _OBSERVED = range(5)
 # Rows of `Memory.odds`: the statistic, its largest term, and how many values that one covers.
@@ -52,7 +54,7 @@ class AutoErrors(Calibrated):
         self.cycles.grow(np.zeros(1, bool), np.zeros(1, bool))
         self.cycles.fewest_rows = 2 * SCALES[-1]  # a shorter cycle is allowed for as dependence
         self.memory = Memory(
-            level=np.zeros(6),
+            level=np.zeros(9),
             yardstick=np.zeros(_YARDSTICK),
             odds=np.zeros((3, len(_ODDS))),
             swings=np.zeros((len(_LAGS), 5)),
@@ -121,7 +123,7 @@ def _advance(
         up, up_age = _total(odds, range(_RISES))
         down, down_age = _total(odds, range(_RISES, len(_ODDS)))
         if up > bar or down > fall:
-            _restart(memory)
+            _restart_in_doubt(memory, rise if up > bar else fall)
             return position, max(int(up_age if up > bar else down_age), 1), up > bar
         if up > bar / 8 and up > 8 * down:  # on a constant stream both creep up
             signals[position] = WARNING
@@ -159,12 +161,24 @@ def _weigh(level: np.ndarray, odds: np.ndarray, score: float, keep: float) -> No
     rate = (level[_SUM] + 0.5) / (level[_COUNT] + 1)
     variance = (level[_SQUARES] + 0.5) / (level[_COUNT] + 1) - rate**2
     dispersion = max(variance / (rate * (1 - rate)), 1 / 3) * level[_INFLATION]
+    if level[_DOUBT] > 1e-6:
+        rate = _hedged(level, rate, score)
     for i in range(len(_ODDS)):
         log_ratio = score * _LOG_ODDS[i] - math.log(1 + rate * (_ODDS[i] - 1))
         ratio = keep * math.exp(log_ratio / dispersion)
         odds[_EVIDENCE, i] = (odds[_EVIDENCE, i] + _WEIGHTS[i]) * ratio
         odds[_AGE, i] = 1 + odds[_AGE, i] * (odds[_LIKELIEST, i] > _WEIGHTS[i])
         odds[_LIKELIEST, i] = max(odds[_LIKELIEST, i], _WEIGHTS[i]) * ratio
+
+
+@kernel(inner=True)
+def _hedged(level: np.ndarray, rate: float, score: float) -> float:
+    """The rate to expect, given that the last alarm may have been false. Updates those odds."""
+    pooled = (level[_SUM] + level[_OLD_SUM] + 0.5) / (level[_COUNT] + level[_OLD_COUNT] + 1)
+    doubt = level[_DOUBT]
+    ratio = pooled / rate if score else (1 - pooled) / (1 - rate)
+    level[_DOUBT] = min(doubt * ratio ** (1 / level[_INFLATION]), 1e6)
+    return (doubt * pooled + rate) / (doubt + 1)
 
 
 @kernel(inner=True)
@@ -201,8 +215,21 @@ def _inflation(swings: np.ndarray, variance: float) -> float:
     return most
 
 
+@kernel(inner=True)
+def _restart_in_doubt(memory: Memory, budget: float) -> None:
+    """Forgetting all at a false alarm would hide a real change soon after it."""
+    level = memory.level
+    share, count = level[_DOUBT] / (level[_DOUBT] + 1), level[_COUNT]
+    level[_OLD_COUNT] = count + share * level[_OLD_COUNT]
+    level[_OLD_SUM] = level[_SUM] + share * level[_OLD_SUM]
+    _restart(memory)
+    if not level[_GRADED]:  # grades get a new yardstick, so old ones do not compare
+        level[_DOUBT] = 2 * count / budget
+
+
 @kernel(lean=True)
 def _restart(memory: Memory) -> None:
+    memory.level[_DOUBT] = 0
     memory.level[:_GRADED] = 0
     memory.level[_GRADED] = min(memory.level[_GRADED], 1)
     memory.odds[:] = 0

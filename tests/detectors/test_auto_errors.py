@@ -102,3 +102,14 @@ def test_a_daily_cycle_in_the_errors_is_not_drift_but_a_rise_on_top_is():
     errors = np.random.default_rng(0).random(len(times)) < rates
     days = alarm_rows(errors, times=times) / 1_440
     assert np.floor(days[days > 7]).tolist() == [25]
+
+
+def test_a_change_just_after_a_false_alarm_is_still_found():
+    rng, found = np.random.default_rng(0), []
+    for _ in range(40):
+        detector = create("auto_errors", false_alarm_every=1_000)
+        while detector.update(float(rng.random() < 0.1)) != DRIFT:
+            pass
+        detector.update_many(rng.random(140) < np.repeat([0.1, 0.4], [10, 130]))
+        found.append(bool(detector.alarms))
+    assert np.mean(found) > 0.6
