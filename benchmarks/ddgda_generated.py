@@ -45,7 +45,7 @@ def score(stream: PeriodicStream, **options) -> float:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--models", nargs="+", default=["linear", "lightgbm"])
-    parser.add_argument("--detector", default="inactive")
+    parser.add_argument("--detector", default="auto")
     parser.add_argument("--seed", type=int, default=1)
     arguments = parser.parse_args()
     for model in arguments.models:

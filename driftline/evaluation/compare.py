@@ -118,13 +118,13 @@ def compare(
 def _survey(data: Any, options: dict[str, Any]) -> tuple[np.ndarray, np.ndarray, str]:
     """The numbers of the labelled rows, their times and the task, as the loop itself reads them."""
     reading = {key: options[key] for key in _READING if key in options}
-    idle = {"model": "linear", "detector": "inactive", "policy": "since_drift", "window": 1}
+    reading |= {"model": "linear", "detector": "inactive", "policy": "since_drift", "window": 1}
     parts: list[tuple[np.ndarray, np.ndarray]] = []
     result = backtest(
         data,
         on_piece=lambda piece: parts.append((piece.truth, piece.time)),
         keep_predictions=False,
-        **reading | idle,
+        **reading,
     )
     truth, time = np.hstack(parts)
     labelled = np.flatnonzero(~np.isnan(truth))

@@ -27,7 +27,8 @@ class AutoPolicy(DDGDA, Pace):
     """
 
     name = "auto"
-    saved = (*Pace.saved, *DDGDA.saved, "challenger", "review_at", "known_drift")
+    trusts_adaptive_models = True
+    saved = (*Pace.saved, *DDGDA.saved, "challenger", "review_at", "known_drift")  # type: ignore[assignment]
     candidates = (
         *DDGDA.candidates,
         Candidate("equal"),

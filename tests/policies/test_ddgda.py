@@ -229,3 +229,17 @@ def test_its_memory_is_bounded_and_checked_when_restored():
 def test_it_needs_a_period():
     with pytest.raises(SettingError, match="period"):
         policies.create("ddgda", period=None)
+
+
+def test_it_recovers_from_a_row_dated_in_the_future():
+    stream, layout = cyclic_stream(14, PERIOD, (0, 1), dims=1), Layout.numeric(1)
+    rows = Rows.blank(14 * PERIOD, layout)._replace(y=stream.columns["target"])
+    rows.x[:, 0], rows.time[:] = stream.columns["x0"], rows.number * 36
+    policy = policies.create("ddgda", period="1h", earn=False)
+    weigh(policy, rows.take(slice(1_001)), layout)
+    early = rows.take(np.arange(1_101))
+    early.time[-1] += 50 * 3_600
+    weigh(policy, early, layout)
+    weights = weigh(policy, rows.take(slice(1_201)), layout)
+    assert weights[stream.concepts[:1_201] == 0].mean() > 2 * weights.min()
+    assert policy.forecaster.learned_through == 11

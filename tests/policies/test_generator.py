@@ -43,7 +43,7 @@ def test_the_gradient_matches_central_differences(kind, link, steps):
         loss = ranking_loss(rows, periods, memory, tests)
     table = features(similarity(moments), tests - 1, 5, 1, 3, 86_400)
     tasks, proxy, link = (
-        Tasks(table, tests - 1, moments.count),
+        Tasks(table, tests - 1, moments.sizes),
         Proxy(moments, steps),
         Link(link, 2),
     )

@@ -54,17 +54,17 @@ class Forecaster(Stateful):
 
     def learn(self, rows: Rows, periods: Periods) -> None:
         """Refit the generator on the periods so far, going on from where it stood."""
-        if periods.last <= self.learned_through:
+        if periods.last == self.learned_through:
             return
         moments = self.memory.moments(periods.last)
-        tests = self._testable(moments.count, periods)
+        tests = self._testable(moments.sizes, periods)
         if self.settings.loss == "ic" and self.memory.is_panel:
             tests, loss = self._ranking_loss(rows, periods, moments, tests)
         else:
             loss = squared_loss(moments, tests)
         if not len(tests):
             return
-        tasks = self._tasks(similarity(moments), moments.count, tests - periods.ahead, periods)
+        tasks = self._tasks(similarity(moments), moments.sizes, tests - periods.ahead, periods)
         proxy = Proxy(moments, self.settings.proxy_steps)
         new = np.count_nonzero(tests + self.memory.first > self.learned_through)
         steps = max(min(int(new) * self.settings.steps, FIRST_STEPS), self.settings.steps)
@@ -77,11 +77,11 @@ class Forecaster(Stateful):
     def weights(self, periods: Periods) -> np.ndarray:
         """A weight per row, from the periods up to `periods.last` alone."""
         moments = self.memory.moments(periods.last)
-        if np.count_nonzero(moments.count[-max(periods.span, 1) :]) < LEAST_PERIODS:
+        if np.count_nonzero(moments.sizes[-max(periods.span, 1) :]) < LEAST_PERIODS:
             return np.ones(len(periods.places))
-        alike, end, parts = similarity(moments), np.array([len(moments.count) - 1]), []
+        alike, end, parts = similarity(moments), np.array([len(moments.sizes) - 1]), []
         for ahead, share in periods.shares.items():
-            task = self._tasks(alike, moments.count, end, periods._replace(delay=ahead - 1))
+            task = self._tasks(alike, moments.sizes, end, periods._replace(delay=ahead - 1))
             weights = self.link(task.features[0] @ self.coefficients)[0]
             parts.append(share * weights / weights[task.usable[0]].sum())
         by_age = np.sum(parts, axis=0)

@@ -92,7 +92,8 @@ class PeriodMemory(Stateful):
 
     def _slide(self, last: int) -> None:
         first = max(self.first, last + 1 - self.length)
-        grams, count = self.grams[first - self.first :], self.count[first - self.first :]
+        kept = slice(first - self.first, last + 1 - self.first)  # a wrong time may have run ahead
+        grams, count = self.grams[kept], self.count[kept]
         more = max(last + 1 - first - len(count), 0)
         self.grams = np.pad(grams, ((0, more), (0, 0), (0, 0)))
         self.count, self.first = np.pad(count, (0, more)), first

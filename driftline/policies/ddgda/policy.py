@@ -55,7 +55,7 @@ class DDGDA(Policy, GeneratorSettings):
         if periods.span < 1:
             return incumbent
         self.forecaster.observe(rows, periods, occasion)
-        if self.earn and periods.last > self.tried_through:
+        if self.earn and periods.last != self.tried_through:
             self._try_candidates(rows, periods, occasion)  # before the generator sees their test
         self.forecaster.learn(rows, periods)
 

@@ -17,7 +17,7 @@ Loss = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
 class Moments(NamedTuple):
     """Sums over each period's rows, on inputs that are uncorrelated over all of the periods."""
 
-    count: np.ndarray  # [periods]
+    sizes: np.ndarray  # [periods] of rows
     xx: np.ndarray  # [periods, inputs, inputs]
     xy: np.ndarray  # [periods, inputs, targets]
     yy: np.ndarray  # [periods]
@@ -42,7 +42,7 @@ class Moments(NamedTuple):
 def squared_loss(moments: Moments, tests: np.ndarray) -> Loss:
     """Each test period's squared error, under a root so that one wild period cannot dominate."""
     xx, xy, yy = moments.xx[tests], moments.xy[tests], moments.yy[tests]
-    count = moments.count[tests]
+    count = moments.sizes[tests]
     floor = 1e-12 * yy / count + 1e-300
 
     def loss(coefficients: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -96,7 +96,7 @@ class Proxy:
     def __init__(self, moments: Moments, steps: int = 0) -> None:
         self.moments, self.steps = moments, steps
         if steps:
-            per_row = moments.xx / np.maximum(moments.count, 1)[:, None, None]
+            per_row = moments.xx / np.maximum(moments.sizes, 1)[:, None, None]
             # No mixture of periods curves more than the steepest one, so this rate is stable.
             self.rate = 1 / (np.linalg.eigvalsh(per_row).max(initial=0) + RIDGE)
 

@@ -75,7 +75,8 @@ def choose_terms(rows: Rows, periods: np.ndarray, layout: Layout, bent: bool) ->
     terms = _plain_terms(x, y, layout)
     if len(terms.source) > MAX_PLAIN:
         kept = np.sort(_ranked(*_split(terms, x, y), starts)[:MAX_PLAIN])
-        terms = Terms(*(part[kept] for part in terms[:4]), *terms[4:])
+        source, code, centre, scale = (part[kept] for part in terms[:4])
+        terms = terms._replace(source=source, code=code, centre=centre, scale=scale)
     if not bent:
         return terms
 
