@@ -7,7 +7,13 @@ import numpy as np
 from narwhals.dependencies import is_into_dataframe
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.utils.multiclass import check_classification_targets
-from sklearn.utils.validation import check_consistent_length, check_is_fitted, validate_data
+from sklearn.utils.validation import (
+    check_array,
+    check_consistent_length,
+    check_is_fitted,
+    column_or_1d,
+    validate_data,
+)
 
 from driftline.pipeline.inputs import as_table, sliced
 from driftline.pipeline.predictions import Predictions
@@ -52,12 +58,10 @@ class _Wrapper(BaseEstimator):
         return self
 
     def _checked_labels(self, y: np.ndarray) -> np.ndarray:
-        return y
+        return check_array(y, ensure_2d=False, dtype=np.float64, input_name="y")
 
     def _learn(self, X: Any, y: Any, is_first: bool) -> None:
-        y = self._checked_labels(
-            validate_data(self, y=y, reset=is_first, y_numeric=self._task == "regress")
-        )
+        y = self._checked_labels(column_or_1d(y, warn=True))
         columns = self._columns(X, is_first)
         check_consistent_length(next(iter(columns.values())), y)
         if is_first:
@@ -113,6 +117,7 @@ class StealthyClassifier(ClassifierMixin, _Wrapper):
         return probabilities
 
     def _checked_labels(self, y: np.ndarray) -> np.ndarray:
+        y = check_array(y, ensure_2d=False, dtype=None, input_name="y")
         check_classification_targets(y)
         return y
 

@@ -44,7 +44,7 @@ class AdaptiveForest(SplittingModel):
     saved = ("grove", "members")
 
     trees: Count = 10
-    max_features: Count | None = None  # columns per leaf; see `watch_count`
+    max_features: Count | None = None  # columns that a leaf watches
     grace_period: Count = 50
     delta: Probability = 0.01
     warning_delta: Probability = 0.01

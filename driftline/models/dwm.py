@@ -5,7 +5,7 @@ import numpy as np
 from driftline.core.jit import kernel
 from driftline.core.settings import Count, Probability
 from driftline.core.state import require, require_within
-from driftline.models.online.grove import Grove, Plan, replant
+from driftline.models.online.grove import Grove, Plan, as_int, replant
 from driftline.models.online.leaves import leaf_learn, likeliest, naive_bayes
 from driftline.models.online.model import GroveModel
 from driftline.models.online.steps import Steps, step_weight
@@ -56,7 +56,7 @@ def _advance(
     steps: Steps,
 ) -> None:
     beta, theta, period = rules
-    root, votes = np.int64(0), plan.work[VOTES, : plan.classes]
+    root, votes = as_int(0), plan.work[VOTES, : plan.classes]
     for i in range(len(steps.slots)):
         slot, label = steps.slots[i], steps.labels[i]
         row = steps.x[slot]
@@ -83,7 +83,7 @@ def _vote(
     votes.fill(0.0)
     for expert in range(len(weights)):
         if weights[expert] > 0:
-            naive_bayes(grove, plan, expert, np.int64(0), row)
+            naive_bayes(grove, plan, expert, as_int(0), row)
             choice = likeliest(plan.answer)
             if choice != label:
                 weights[expert] *= penalty

@@ -3,7 +3,7 @@
 import numpy as np
 
 from driftline.core.jit import kernel
-from driftline.models.online.grove import Grove, Plan, locate, needs_room
+from driftline.models.online.grove import Grove, Plan, as_int, locate, needs_room
 from driftline.models.online.leaves import tree_answer, tree_judge
 from driftline.models.online.model import SplittingModel
 from driftline.models.online.splitting import tree_learn
@@ -19,7 +19,7 @@ class HoeffdingTree(SplittingModel):
 
 @kernel(lean=True)
 def _advance(grove: Grove, plan: Plan, steps: Steps, start: int) -> int:
-    tree, located = np.int64(0), -1
+    tree, located = as_int(0), -1
     for i in range(start, len(steps.slots)):
         slot, label = steps.slots[i], steps.labels[i]
         row = steps.x[slot]

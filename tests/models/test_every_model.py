@@ -211,7 +211,7 @@ def _damaged(state, path, damage):
 
 @pytest.mark.parametrize(("name", "classes"), BUILT_IN)
 def test_damaged_state_is_refused_or_harmless(name, classes):
-    """Set NUMBA_BOUNDSCHECK=1 and a new NUMBA_CACHE_DIR to see any stray index as an error."""
+    """With NUMBA_DISABLE_JIT=1, any stray index shows as an error."""
     model, (x, y, _) = trained(name, classes), mixed(60, classes, seed=1)
     for path in _arrays(model.state()):
         with pytest.raises(StateError):

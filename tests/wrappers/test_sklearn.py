@@ -19,6 +19,7 @@ def test_rows_sorted_by_class_are_still_learned(model):
     assert cross_val_score(StealthyClassifier(model), *load_iris(return_X_y=True)).mean() > 0.8
 
 
+@pytest.mark.filterwarnings("error::UserWarning")
 @pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame])
 def test_a_frame_keeps_its_text_columns(frame):
     rng = np.random.default_rng(0)

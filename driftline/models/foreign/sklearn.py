@@ -1,5 +1,6 @@
 """A scikit-learn estimator or pipeline as a model."""
 
+from importlib.util import find_spec
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -38,6 +39,8 @@ class SklearnModel(ForeignModel):
         self._takes_frame = self.input == "frame" or (
             self.input == "auto" and _encodes_columns(self.estimator)
         )
+        if self._takes_frame and not find_spec("pandas"):
+            raise SettingError("this estimator is given data frames, so install pandas")
         self.encoding = Encoding.of([])
         self.width = 0  # the columns that it was fitted on
         self.present = np.zeros(0, np.int64)  # the classes, in the estimator's order

@@ -1,6 +1,6 @@
 """Growing trees as fixed-width arrays: their layout, their size and the way to a leaf."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -8,6 +8,9 @@ from driftline.core.jit import kernel
 from driftline.core.random import below, random_state
 from driftline.core.rows import Layout
 from driftline.core.state import require, require_within
+
+# numba compiles a kernel again for each constant or unsigned argument, unless it is cast.
+as_int: Any = np.int64
 
 # A node. A split's children are CHILD and CHILD + 1. A leaf has no COLUMN, and CHILD is its number.
 COLUMN, CHILD, MISSING_RIGHT, RIGHT_BUCKETS = range(4)
@@ -76,7 +79,8 @@ class Grove(NamedTuple):
             require_within(columns, NO_COLUMN, layout.width, "a split's column")
             require(len(splits) == size - 1, "a tree has the wrong number of splits")
             require(size == 1 or splits[0] == 0, "a tree has no root")
-            require_within(children[splits], splits + 1, 2 * size - 2, "a split's child")
+            require_within(children[splits], 1, 2 * size - 2, "a split's child")
+            require(np.all(children[splits] > splits), "a tree loops")
             require_within(children[columns == NO_COLUMN], 0, size, "a leaf")
             needed = _cell_counts(layout)[watched[:size]].sum(axis=1)
             require(needed.max() <= self.cells.shape[3], "a leaf watches too much")
@@ -163,7 +167,7 @@ def locate(grove: Grove, plan: Plan, row: np.ndarray) -> None:
             if np.isnan(row[column]):
                 right = grove.nodes[tree, node, MISSING_RIGHT] & 1
             elif plan.categorical[column]:
-                bucket = bucket_of(row[column], np.int64(node))
+                bucket = bucket_of(row[column], as_int(node))
                 right = grove.nodes[tree, node, RIGHT_BUCKETS] >> bucket & 1
             else:
                 right = int(row[column] > grove.thresholds[tree, node])
@@ -190,7 +194,7 @@ def new_leaf(grove: Grove, plan: Plan, tree: int, node: int, leaf: int) -> None:
 @kernel
 def replant(grove: Grove, plan: Plan, tree: int) -> None:
     grove.sizes[tree] = 1
-    new_leaf(grove, plan, tree, np.int64(0), np.int64(0))
+    new_leaf(grove, plan, tree, as_int(0), as_int(0))
 
 
 @kernel(inner=True)

@@ -34,6 +34,7 @@ from driftline.models.online.grove import (
     WEIGHT,
     Grove,
     Plan,
+    as_int,
     bucket_of,
 )
 
@@ -98,7 +99,7 @@ def likeliest(scores: np.ndarray) -> int:
 @kernel(inner=True)
 def tree_answer(grove: Grove, plan: Plan, tree: int, row: np.ndarray) -> None:
     """Put the classes' probabilities or the number for a located row in `plan.answer`."""
-    node = np.int64(plan.found[tree])
+    node = as_int(plan.found[tree])
     leaf = grove.nodes[tree, node, CHILD]
     tally = grove.tallies[tree, leaf]
     use_model = grove.seen[tree, leaf, ALL] > 0 and tally[MODEL_LOSS] <= tally[PLAIN_LOSS]
@@ -125,7 +126,7 @@ def tree_judge(
     grove: Grove, plan: Plan, tree: int, row: np.ndarray, label: float, weight: float
 ) -> float:
     """Score both answers of a located row's leaf, and return the one that it would have chosen."""
-    node = np.int64(plan.found[tree])
+    node = as_int(plan.found[tree])
     leaf = grove.nodes[tree, node, CHILD]
     tally = grove.tallies[tree, leaf]
     use_model = tally[MODEL_LOSS] <= tally[PLAIN_LOSS]
@@ -169,7 +170,7 @@ def leaf_learn(
         _linear(grove, plan, tree, node, row, STEP * error)
         _hear(tally, error)
         group, pull = ABOVE if residual > 0 else BELOW, weight * abs(residual)
-    _observe(grove, plan, tree, node, row, np.int64(ALL), weight)
+    _observe(grove, plan, tree, node, row, as_int(ALL), weight)
     if pull > 0:
         _observe(grove, plan, tree, node, row, group, pull)
 

@@ -27,6 +27,7 @@ from driftline.models.online.grove import (
     TOTAL,
     Grove,
     Plan,
+    as_int,
     new_leaf,
 )
 from driftline.models.online.leaves import leaf_learn
@@ -40,7 +41,7 @@ def tree_learn(
     grove: Grove, plan: Plan, tree: int, row: np.ndarray, label: float, weight: float
 ) -> None:
     """Learn a located row, and split its leaf if it is time. The weight is above zero."""
-    node = np.int64(plan.found[tree])
+    node = as_int(plan.found[tree])
     leaf_learn(grove, plan, tree, node, row, label, weight)
     leaf = grove.nodes[tree, node, CHILD]
     seen = grove.seen[tree, leaf, ALL]
@@ -53,7 +54,8 @@ def tree_learn(
 @kernel
 def _attempt(grove: Grove, plan: Plan, tree: int, node: int) -> None:
     leaf = grove.nodes[tree, node, CHILD]
-    cells, seen, tally = grove.cells[tree, leaf], grove.seen[tree, leaf], grove.tallies[tree, leaf]
+    groups, tally = plan.classes + 1 if plan.classes else SLOPES, grove.tallies[tree, leaf]
+    cells, seen = grove.cells[tree, leaf, :groups], grove.seen[tree, leaf, :groups]
     present, impurity = 0, tally[TARGET_SQUARES]
     if plan.classes:
         impurity = _xlogx(seen[ALL])
