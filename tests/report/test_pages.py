@@ -26,7 +26,7 @@ def test_the_headline_and_the_curve_agree_with_the_scores():
     page = report.backtest_page("data", result)
     assert f"wrong on {1 - result.metrics['accuracy']:.1%} of rows" in page.headline
     span = page.axis.span
-    assert page.curves[0].values[50] == pytest.approx(result.errors[50 * span :][:span].mean())
+    assert page.curves[0].values[30] == pytest.approx(result.errors[30 * span :][:span].mean())
 
 
 def test_a_loss_is_called_a_loss():

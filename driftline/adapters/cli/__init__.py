@@ -1,5 +1,7 @@
 """The `driftline` command. A command's module is imported only when it is chosen."""
 
+import atexit
+import gc
 import io
 import sys
 from collections.abc import Sequence
@@ -57,6 +59,7 @@ def cli() -> None:
 
 
 def main(arguments: Sequence[str] | None = None) -> NoReturn:
+    atexit.register(gc.freeze)  # or Python takes a third of a second to collect numba's objects
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:

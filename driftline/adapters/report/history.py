@@ -11,6 +11,7 @@ from driftline.pipeline.timeline import Timeline
 
 MOST_STRIPS = 24
 _FEWEST_LABELS = 8  # in a bucket, for it to be drawn
+_CALM_SPAN, _FEWEST_BUCKETS = 128, 15
 _NOISE = 2.5  # standard errors that do not count as a change
 
 
@@ -18,8 +19,11 @@ class History:
     def __init__(self, timeline: Timeline) -> None:
         self._timeline, self._span = timeline, timeline.rows.span
         self.rows = int(timeline.rows.sums[:, cell.ROWS].sum())
+        # Wider buckets calm a short stream's curves, as long as enough of them are left.
+        while self._span < _CALM_SPAN and self.rows > 2 * _FEWEST_BUCKETS * self._span:
+            self._span *= 2
         used = -(-self.rows // self._span)
-        self._sums = timeline.rows.sums[:used]
+        self._sums = timeline.rows.at_span(self._span)[:used]
         self._labels = timeline.labels.at_span(self._span)[:used]
         self._counts = self._sums[:, cell.ROWS]
         self.columns = [at for at, kind in enumerate(timeline.layout.kinds) if kind != CLOCK]
@@ -111,9 +115,11 @@ def _moment_change(cells: np.ndarray, start: slice) -> np.ndarray:
     means, spreads = _moments(cells)
     usual_mean, usual_spread = _moments(cells[start].sum(axis=0, keepdims=True))
     wider = np.fmax(spreads, usual_spread)
+    # A rare flag has no spread in most buckets, so only a spread outside the first ones' counts.
+    least, most = np.fmin.reduce(spreads[start]), np.fmax.reduce(spreads[start])
     with np.errstate(divide="ignore", invalid="ignore"):
         shift = np.abs(means - usual_mean) / wider
-        stretch = np.abs(spreads - usual_spread) / wider
+        stretch = np.maximum(least - spreads, spreads - most) / wider
         return np.fmax(shift, stretch) - _NOISE / np.sqrt(cells[:, cell.COUNT])
 
 

@@ -1,6 +1,7 @@
 """Builds the page of a backtest, the demo, a comparison, a drift search or a running loop."""
 
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 from msgspec.structs import replace
@@ -30,7 +31,7 @@ def backtest_page(name: str, result: BacktestResult, notes: Sequence[str] = ()) 
         _drift_tile(len(result.drifts), result.drifts),
         _retrain_tile(result.retrains, sum(fit.outcome == "rejected" for fit in result.fits)),
     ]
-    page = _loop_page("Backtest", name, result.stealthy, result.events)
+    page = _loop_page("Backtest", Path(name).name, result.stealthy, result.events)
     return replace(
         page,
         headline=wording.backtest_verdict(result),
@@ -96,7 +97,7 @@ def detect_page(
     parts = _drift_parts(history, drifts)
     return Page(
         kind="Drift search",
-        title=name,
+        title=Path(name).name,
         headline=f"{headline}.",
         notes=list(notes),
         tiles=tiles,

@@ -88,4 +88,4 @@ def scores(result: BacktestResult, frozen: BacktestResult | None = None) -> Tabl
 
 
 def _score(value: float | None) -> str:
-    return "-" if value is None else f"{value:,.4f}" if abs(value) < 100 else f"{value:,.1f}"
+    return "-" if value is None else f"{value:,.4f}" if abs(value) < 1e4 else f"{value:,.1f}"

@@ -1,6 +1,7 @@
 // Builds the page from its JSON. Every string goes in as a text node, never as markup.
 
 const REFRESH_MS = 3000;
+const OPEN_INCIDENTS = 6;
 const plots = new Map(); // canvas: a function that gives its chart's settings
 
 function el(spec, ...children) {
@@ -21,6 +22,10 @@ function key(shape, tone, text) {
   const node = el(`span.key.${shape}`, text);
   node.style.setProperty("--tone", `var(--${tone})`);
   return node;
+}
+
+function folded(id, count, content) {
+  return Object.assign(el("details", el("summary", `${count} more`), content), { id, ontoggle: drawCharts });
 }
 
 const card = (title, aside, ...body) => el("section.card", el(".heading", el("h2", title), aside), ...body);
@@ -66,14 +71,17 @@ function strip(axis, { name, changes, readings }, reading) {
   return [Object.assign(el(".name", name), { title: name }), bar];
 }
 
-function rowTicks({ rows }) {
+function placed(node, row, { rows }) {
+  node.style.left = `${(100 * row) / rows}%`;
+  return node;
+}
+
+function rowTicks(axis) {
+  const { rows } = axis;
   const power = 10 ** Math.floor(Math.log10(Math.max(rows / 6, 1)));
   const step = [1, 2, 5, 10].map((factor) => factor * power).find((size) => rows / size <= 6);
-  return el(".ticks", Array.from({ length: Math.ceil((0.96 * rows) / step) }, (_, at) => {
-    const tick = el("span", compact(at * step));
-    tick.style.left = `${(100 * at * step) / rows}%`;
-    return tick;
-  }));
+  const marked = Array.from({ length: Math.ceil((0.96 * rows) / step) }, (_, at) => at * step);
+  return el(".ticks", marked.map((row) => placed(el("span", compact(row)), row, axis)));
 }
 
 function driftMap(page) {
@@ -81,7 +89,9 @@ function driftMap(page) {
   const some = page.strips.length < page.features;
   const scope = some ? `The ${page.strips.length} most changed of ${whole(page.features)} features. ` : "";
   const reading = el("p.small.reading", `${scope}Point at a strip to read its values.`);
-  const map = el(".map", page.strips.flatMap((one) => strip(page.axis, one, reading)), rowTicks(page.axis));
+  const alarms = el(".alarms", page.drifts.map((row) => placed(el("i"), row, page.axis)));
+  const top = page.drifts.length && [el(".small", "Drifts"), alarms];
+  const map = el(".map", top, page.strips.flatMap((one) => strip(page.axis, one, reading)), rowTicks(page.axis));
   return card("What moved, and when", el(".legend", key("ramp", "drift", "Change from the first tenth of rows")), map, reading);
 }
 
@@ -100,8 +110,7 @@ function harm({ hurts, basis }) {
 function incident(page, drift) {
   const [first, ...others] = drift.shifts;
   const time = timeOf(page.axis, drift.since).slice(0, 10);
-  const more = others.length && el("details", el("summary", `${others.length} more`), others.map(shift));
-  if (more) Object.assign(more, { id: `drift-${drift.row}`, ontoggle: drawCharts });
+  const more = others.length && folded(`drift-${drift.row}`, others.length, others.map(shift));
   return el(
     "article.card",
     el(".heading", el("h3", `Drift at row ${whole(drift.row)}`), drift.harm && harm(drift.harm)),
@@ -118,7 +127,9 @@ function incidents(page) {
   if (!shown) return [];
   const which = `The ${shown} ${page.is_live ? "latest" : "largest"} of ${whole(page.incident_count)}`;
   const heading = el(".heading.between", el("h2", "Incidents"), shown < page.incident_count && el("span.small", which));
-  return [heading, el(".pair", page.incidents.map((drift) => incident(page, drift)))];
+  const cards = page.incidents.map((drift) => incident(page, drift));
+  const rest = shown > OPEN_INCIDENTS && folded("incidents", shown - OPEN_INCIDENTS, el(".pair", cards.slice(OPEN_INCIDENTS)));
+  return [heading, el(".pair", cards.slice(0, OPEN_INCIDENTS)), rest];
 }
 
 function table(content) {
