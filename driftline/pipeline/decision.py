@@ -14,9 +14,8 @@ LOG_ODDS = np.linspace(-9, 9, 181)  # the thresholds tried between two classes
 POWERS = np.array([0, 0.15, 0.3, 0.5, 0.75, 1])  # of rarity, tried among more classes
 MOST_ROWS, MOST_CELLS = 12_000, 400_000  # of served probabilities, read in one tuning
 LONGEST_WAIT = 512  # labels between tunings
-# Labels of a rare class are few, so each is blended with the probability served for it, until
-# there are well over so many.
-TRUSTED_AT = 100
+LEAST_TRUST = 0.25  # in the labels, against the probabilities served for them
+CAUTION = 0.75  # standard errors of the metric, given up to stay nearer the likeliest class
 
 
 class Decision(Stateful):
@@ -47,11 +46,11 @@ class Decision(Stateful):
         served = ~np.isnan(rows.answer[:, 0])
         if served.any():
             answers = rows.answer[served]
-            truth = rows.y[served, None] == np.arange(classes)
-            trust = (counts := truth.sum(axis=0).min()) / (counts + TRUSTED_AT)
-            truth = answers + (0.5 + trust / 2) * (truth - answers)
+            truth = _softened(rows.y[served, None] == np.arange(classes), answers)
             preferences, hits, calls = (_thresholds if classes == 2 else _powers)(answers, truth)
-            self.preference[:] = preferences[np.argmax(self._scores(hits, calls, truth))]
+            scores = self._scores(hits, calls, truth)
+            good = preferences[scores >= scores.max() - CAUTION / np.sqrt(len(truth))]
+            self.preference[:] = good[np.argmin(good.max(axis=1) / good.min(axis=1))]
 
     def check(self) -> None:
         require_within(self.preference, 0, np.inf, "a class's preference")
@@ -61,16 +60,21 @@ class Decision(Stateful):
         actual, total = truth.sum(axis=0) + 1e-9, len(truth)
         if self._metric == "mcc":
             spread = (total**2 - np.square(calls).sum(axis=1)) * (total**2 - actual @ actual)
-            scores = (hits.sum(axis=1) * total - calls @ actual) / np.sqrt(np.abs(spread) + 1)
-        elif self._metric == "balanced_accuracy":
-            scores = (hits / actual).mean(axis=1)
-        else:
-            f1 = 2 * hits / (calls + actual)
-            scores = f1.mean(axis=1) if self._positive is None else f1[:, self._positive]
-        if len(actual) > 2:
-            return scores
-        # The middle of a broad peak holds up better than a lucky spike.
-        return np.convolve(np.pad(scores, 4, "edge"), [1, 2, 3, 4, 5, 4, 3, 2, 1], "valid")
+            return (hits.sum(axis=1) * total - calls @ actual) / np.sqrt(np.abs(spread) + 1)
+        if self._metric == "balanced_accuracy":
+            return (hits / actual).mean(axis=1)
+        f1 = 2 * hits / (calls + actual)
+        return f1.mean(axis=1) if self._positive is None else f1[:, self._positive]
+
+
+def _softened(truth: np.ndarray, answers: np.ndarray) -> np.ndarray:
+    """A rare class has few labels, so honest probabilities are the steadier guide to the truth.
+
+    The further their squared error lies from what they promised, the more the labels count.
+    """
+    promised = (answers * (1 - answers)).sum() + 1e-9
+    surprise = abs(np.square(truth - answers).sum() / promised - 1)
+    return answers + np.clip(surprise, LEAST_TRUST, 1) * (truth - answers)
 
 
 Tried = tuple[np.ndarray, np.ndarray, np.ndarray]  # per candidate: preferences, hits and calls

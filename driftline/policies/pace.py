@@ -11,7 +11,7 @@ SHORTEST, USUAL, LONGEST = 256, 3_000, 24_000  # labels between two fits
 LONGEST_DRIFT_WAIT = 4_000
 # Shares of the serving model's loss that a new one removes: by chance, by being fresher, and by
 # knowing a new concept.
-SLIGHT_GAIN, CLEAR_GAIN, GREAT_GAIN = 0.02, 0.1, 0.4
+SLIGHT_GAIN, CLEAR_GAIN, GREAT_GAIN = 0.05, 0.1, 0.4
 HALF_LIFE = 4_000  # labels, or a third of a longer window
 BLOCK, BEFORE = 32, 16  # labels in a block; blocks with which later losses are compared
 AFTER = 4  # blocks over which a shock is measured
@@ -50,7 +50,8 @@ class Pace(Policy):
         return np.where(weights > NEGLIGIBLE, weights, 0.0)
 
     def record(self, occasion: Occasion, loss: np.ndarray, rival_loss: np.ndarray) -> None:
-        gain = 1 - float(loss.sum()) / (float(rival_loss.sum()) or 1)
+        spared = rival_loss - loss
+        gain = spared.sum() / (rival_loss.sum() or 1)
         if occasion.reason == "drift":
             if gain > GREAT_GAIN:
                 self.stride, self.drift_wait = float(SHORTEST), self.drift_wait / 2
@@ -60,10 +61,10 @@ class Pace(Policy):
             self.drift_wait *= 0.7
         if self.stride < USUAL:
             self.stride = min(2 * self.stride, USUAL)
-        elif gain > CLEAR_GAIN:
+        elif gain > CLEAR_GAIN and spared.sum() > 2 * spared.std() * np.sqrt(len(spared)):
             self.stride = max(self.stride / 2, USUAL)
         elif gain < SLIGHT_GAIN and occasion.next_row > 3 * USUAL:
-            self.stride = min(1.5 * self.stride, LONGEST)
+            self.stride = min(1.7 * self.stride, LONGEST)
 
     def check(self) -> None:
         super().check()

@@ -14,7 +14,7 @@ from driftline.models.blend.inputs import AGE
 from driftline.models.blend.member import Steps
 from driftline.models.scores import softmax
 
-CLASS_DOUBT, NUMBER_DOUBT = 0.04, 0.01  # the variance of each weight at the start
+DOUBT = 0.01  # the variance of each weight at the start
 WANDER = 6e-6  # by which it grows with each prompt label
 LEASH = 4.0  # how far a vote on a number may stray from the median, in median deviations
 
@@ -34,9 +34,8 @@ class Room(NamedTuple):
 class Mixer(Stateful):
     saved = ("belief",)
 
-    def __init__(self, heard: np.ndarray, weights: np.ndarray, classify: bool) -> None:
-        doubt = CLASS_DOUBT if classify else NUMBER_DOUBT
-        self.belief = Belief(weights / weights.sum(), np.eye(len(heard)) * doubt, np.zeros(2))
+    def __init__(self, heard: np.ndarray, weights: np.ndarray) -> None:
+        self.belief = Belief(weights / weights.sum(), np.eye(len(heard)) * DOUBT, np.zeros(2))
         self._room = Room(heard, np.zeros(len(heard)), np.zeros(len(heard)))
 
     def run(self, steps: Steps, answers: np.ndarray, origin: float = 0.0) -> None:
@@ -138,5 +137,5 @@ def _correct(belief: Belief, room: Room, slope: float, curve: float, delay: floa
         weights[u] += gain[u] * slope * shrink
         for v in range(len(gain)):
             covariance[u, v] -= gain[u] * gain[v] * (curve * shrink)
-        if covariance[u, u] < CLASS_DOUBT:
+        if covariance[u, u] < DOUBT:
             covariance[u, u] += wander

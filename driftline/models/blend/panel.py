@@ -41,7 +41,6 @@ class Panel(Stateful):
         self.mixer = Mixer(
             np.concatenate([rows for _, rows in heard]),
             np.concatenate([kind.start_weights for kind, _ in heard]),
-            layout.classes > 0,
         )
         self._takes_notes = without != "context"
         self.grow(layout)

@@ -1,0 +1,1 @@
+"""The default model beside river, MOA and LightGBM: errors, probabilities, speed and memory."""

@@ -1,0 +1,171 @@
+"""Each part of the blend beside a plain version of what it should compute."""
+
+import numpy as np
+import pytest
+from scipy.special import log_softmax, softmax
+from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
+from sklearn.linear_model import LogisticRegression
+
+from driftline.core.rows import CATEGORICAL, NUMERIC, Layout
+from driftline.models.blend import Blend, inputs, space
+from driftline.models.blend.member import Steps
+from driftline.models.blend.memory import REACH
+from driftline.models.blend.mixer import Mixer
+from driftline.models.blend.panel import seats
+from tests.models.streams import error, fitted, mixed, served
+
+
+def interleaved(y, delay):
+    size = len(y)
+    order = np.argsort(np.r_[np.arange(size), np.arange(size) + delay + 0.5], kind="stable")
+    return order % size, np.where(order < size, np.nan, y[order % size])
+
+
+def run(x, y, layout, delay=0, time=None):
+    model = Blend().start(layout, 0)
+    rows = model.blank_rows(len(y))._replace(x=x)
+    rows.time[:] = np.nan if time is None else time
+    model.run(rows, *interleaved(y, delay))
+    return model, rows
+
+
+def votes(rows, name, classes):
+    return rows.memo[:, next(at for kind, at in seats(classes) if kind.name == name)]
+
+
+def mix(memo, y, classify):
+    count = memo.shape[1]
+    mixer, answers = Mixer(np.arange(count), np.ones(count)), np.empty(memo.shape[::2])
+    slots, labels = interleaved(y, 0)
+    x = np.zeros((len(slots), inputs.NOTES), np.float32)
+    mixer.run(Steps(x, labels, slots, slots, memo.astype(np.float32), classify, True), answers)
+    return mixer.belief.weights, answers
+
+
+@pytest.mark.parametrize("delay", [0, 30])
+def test_notes_hold_only_what_was_known_when_serving(delay):
+    rng = np.random.default_rng(0)
+    x, y = rng.normal(size=(500, 1)).cumsum(axis=0), rng.normal(size=500)
+    notes = run(x, y, Layout.numeric(1), delay, time=np.arange(500) * 3_600.0)[1].notes
+    t = np.arange(250, 500)
+    newest, days = t - delay - 1, 24 * (1 + delay // 24)
+    expected = {
+        inputs.LAST: y[newest],
+        inputs.STEP: y[newest] - y[newest - 1],
+        inputs.AGE: t - newest,
+        inputs.DAY: y[t - days],
+        inputs.WEEK_STEP: y[t - 168] - y[newest - 168],
+        inputs.MOVES: x[t, 0] - x[t - 1, 0],
+        inputs.MOVES + 1: [x[i, 0] - x[i - 1 :: -1, 0] @ (5 / 6) ** np.arange(i) / 6 for i in t],
+    }
+    for note, values in expected.items():
+        np.testing.assert_allclose(notes[t, note], values, atol=1e-5)
+
+
+def test_a_categorys_rate_follows_its_labels_among_a_thousand_others():
+    rng = np.random.default_rng(0)
+    codes = np.where(rng.random(3000) < 0.1, 7, rng.integers(8, 1000, 3000))
+    y = (rng.random(3000) < np.where(codes == 7, 0.9, 0.2)) * 1.0
+    rates = run(codes[:, None] * 1.0, y, Layout(("c",), (CATEGORICAL,), 2))[1].notes[
+        :, inputs.RATES
+    ]
+    assert rates[codes == 7][-1] == pytest.approx(0.9 - 0.27, abs=0.1)
+    assert np.abs(rates[codes != 7]).max() < 0.2
+
+
+def test_moves_are_used_only_where_a_row_says_something_of_the_next():
+    noise = np.random.default_rng(0).normal(size=(1000, 2))
+    x = np.column_stack([noise[:, 0], noise[:, 1].cumsum()])
+    memory = run(x, noise[:, 0], Layout.numeric(2))[0].panel.memory
+    usable = inputs.usable_inputs(memory.recent.x[:1000])
+    assert usable[inputs.MOVES : inputs.MOVES + 6].tolist() == [False] * 3 + [True] * 3
+
+
+def test_neighbours_match_a_plain_search():
+    """With no more rows than lanes, the search is exact but for the bits that hold the age."""
+    x, y = np.random.default_rng(0).normal(size=(2, space.LANES, 3))
+    model, rows = run(x, y[:, 0].copy(), Layout.numeric(3))
+    memory, query = model.panel.memory, model.blank_rows(1)._replace(x=np.array([[0.3, -1, 0.5]]))
+    model.run(query, np.zeros(1, np.int64), np.full(1, np.nan))
+    centre, gain = memory.scales[inputs.NOTES :].T
+    z = (np.vstack([x, query.x]) - centre) * gain
+    z /= 1 + np.abs(z) / 8
+    distances = np.abs(z[:-1] - z[-1]) @ memory.importance[inputs.NOTES :] ** space.POWER
+    nearest = np.argsort(distances)[: space.NEAREST]
+    weights = np.exp(-space.SHARPNESS * (1 - distances.min() / distances[nearest]))
+    expected = np.average(y[nearest, 0], weights=weights)
+    assert votes(query, "neighbours", 0)[0, -1, 0] == pytest.approx(expected, abs=0.02)
+    assert np.isfinite(rows.answer).all()
+
+
+@pytest.mark.parametrize("classes", [0, 2, 5])
+def test_the_booster_is_about_as_good_as_scikit_learns(classes):
+    x, y, layout = mixed(4000, classes)
+    ours = fitted(Blend(), x[:3000], y[:3000], layout).predict(x[3000:])
+    kind = HistGradientBoostingClassifier if classes else HistGradientBoostingRegressor
+    peer = kind(max_iter=50, categorical_features=[2]).fit(x[:3000], y[:3000])
+    theirs = peer.predict_proba(x[3000:]) if classes else peer.predict(x[3000:])[:, None]
+    assert error(ours, y[3000:]) < error(theirs, y[3000:]) * 1.1 + 0.015
+
+
+def test_the_booster_finds_two_columns_among_five_hundred():
+    x = np.random.default_rng(0).normal(size=(2500, 500))
+    y = ((x[:, 17] > 0) & (x[:, 400] < 0.5)) * 1.0
+    model = fitted(Blend(), x[:2000], y[:2000], Layout.numeric(500, 2))
+    assert error(model.predict(x[2000:]), y[2000:]) < 0.03
+
+
+@pytest.mark.parametrize("name", ["neighbours", "network"])
+@pytest.mark.parametrize("classes", [0, 3])
+def test_each_online_member_learns_without_a_fit(name, classes):
+    x, y, layout = mixed(3000, classes)
+    cast = votes(run(x, y, layout)[1], name, classes)[2000:]
+    assert max(error(cast[:, vote], y[2000:]) for vote in range(cast.shape[1])) < 0.5
+
+
+def test_prototypes_average_the_noise_out_of_clouds():
+    rng = np.random.default_rng(0)
+    centres, cloud = rng.normal(size=(40, 20)), rng.integers(40, size=5000)
+    x, y = centres[cloud] + rng.normal(size=(5000, 20)), cloud % 4 * 1.0
+    rows = run(x, y, Layout.numeric(20, 4))[1]
+    means, single = (votes(rows, name, 4)[3000:, -1] for name in ("prototypes", "neighbours"))
+    assert error(means, y[3000:]) < 0.9 * error(single, y[3000:])
+
+
+def test_runs_of_a_fixed_length_are_learnt():
+    y = np.arange(1500) // 7 % 2 * 1.0
+    rows = run(np.zeros((1500, 1)), y, Layout.numeric(1, 2))[1]
+    assert error(votes(rows, "sequence", 2)[500:, -1], y[500:]) == 0
+
+
+def test_the_mixer_finds_the_weights_of_logistic_regression():
+    rng = np.random.default_rng(0)
+    memo = log_softmax(rng.normal(0, 2, (6000, 3, 2)), axis=2)
+    y = (rng.random(6000) < softmax(np.array([0.9, 0, -0.3]) @ memo, axis=1)[:, 1]) * 1.0
+    expected = LogisticRegression(C=1e6, fit_intercept=False).fit(memo @ [-1, 1], y).coef_[0]
+    np.testing.assert_allclose(mix(memo, y, classify=True)[0], expected, atol=0.1)
+
+
+def test_a_wild_vote_or_label_does_not_throw_the_mixer():
+    rng = np.random.default_rng(0)
+    y = rng.normal(size=3000)
+    memo = y[:, None, None] + rng.normal(size=(3000, 5, 1)) * np.array([0.1, 1, 1, 1, 1])[:, None]
+    memo[::50, 4], y[1000] = 1e20, 1e25
+    assert np.abs(mix(memo, y, classify=False)[1][2000:, 0] - y[2000:]).mean() < 0.15
+
+
+@pytest.mark.parametrize("classes", [0, 3])
+def test_cuts_change_no_bit_after_the_memory_has_wrapped(classes):
+    """A member that read a label stored ahead of its step would answer differently here."""
+    x, y, layout = mixed(2 * REACH, classes)
+    cuts = np.sort(np.random.default_rng(0).integers(0, 2 * len(y), 400))
+    whole, cut = (served(Blend().start(layout, 0), x, y, 3, at)[0] for at in ((), cuts))
+    np.testing.assert_array_equal(whole, cut)
+
+
+def test_a_column_of_each_kind_can_come_late():
+    x, y, layout = mixed(1500, 2)
+    model = served(Blend().start(Layout(("d",), (NUMERIC,), 2), 0), x[:500, 3:].copy(), y[:500])[1]
+    model.grow(Layout(tuple("dabc"), (NUMERIC, *layout.kinds[:3]), 2))
+    x, y = np.tile(np.roll(x, 1, axis=1), (2, 1)), np.tile(y, 2)
+    assert error(served(model, x, y)[0][1000:1500], y[1000:1500]) < 0.15
