@@ -22,10 +22,11 @@ def saved(folder, html):
 
 @pytest.mark.parametrize(("width", "scheme"), [(1280, "light"), (360, "dark")])
 def test_the_report_fits_the_screen_and_shows_markup_as_text(visit, tmp_path, width, scheme):
-    page = report.backtest_page(MARKUP, drifting(), [MARKUP])
+    page = report.backtest_page("data", drifting(), [MARKUP])
+    page.title = f"</title>{MARKUP}"
     tab = visit(saved(tmp_path, report.render(page)), width, scheme)
     assert (tab.inner_text("h1"), tab.inner_text(".note")) == (page.headline, MARKUP)
-    assert tab.title().startswith(MARKUP)
+    assert tab.title().startswith(page.title)
     assert MARKUP in tab.locator(".name").all_text_contents()
     assert tab.locator("img").count() == 0
     assert tab.locator("article").count() == len(drifting().drifts) > 0
