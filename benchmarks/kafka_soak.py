@@ -29,7 +29,9 @@ class Soak:
         self._sender = traffic.producer(rig.bootstrap)
         self._reader = traffic.consumer(rig.bootstrap, f"{self._name}.predictions")
         self._seen = self._sent = 0
-        self._workers = [self._start() for _ in range(WORKERS)]
+        self._workers = [self._start()]
+        rig.wait_until_serving(self._workers[0])  # so that only one of them compiles the kernels
+        self._workers += [self._start() for _ in range(WORKERS - 1)]
 
     def run(self, faults: int) -> Counter[str]:
         """Each fault strikes while a fresh share of the events is being worked on."""

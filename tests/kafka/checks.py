@@ -38,4 +38,5 @@ def assert_as_if_uninterrupted(pipeline, messages):
             expected.append(loop.predict_one(fields))
         else:
             loop.label_one(fields["id"], fields["y"])
-    assert pipeline.read("predictions") == json.loads(msgspec.json.encode(expected))
+    served = sorted(pipeline.read("predictions"), key=lambda prediction: prediction["id"])
+    assert served == json.loads(msgspec.json.encode(expected))

@@ -25,7 +25,8 @@ SMALL = {
     f"{KAFKA}.shard.SLICE_MESSAGES": 200,
     f"{KAFKA}.shard.BATCH_SECONDS": 0,
     f"{KAFKA}.frames.CHUNK_BYTES": 16_384,
-    f"{LIVE}.learner.MIN_JOURNAL_BYTES": 50_000,
+    f"{KAFKA}.shard.WORK_PER_SNAPSHOT": 0,
+    f"{LIVE}.learner.MAX_REPLAY_SECONDS": 0,
 }
 
 
@@ -74,7 +75,7 @@ def test_kill_9_during_a_fit_and_around_a_swap(pipeline):
     pipeline.create()
     pipeline.send(pipeline.traffic(8_000))
     crash(pipeline, {"before": "driftline.pipeline.fitting.FitResult.to_bytes"}, **ADAPTIVE)
-    crash(pipeline, {"after": f"{LIVE}.learner.Learner._change"}, **ADAPTIVE)
+    crash(pipeline, {"after": "driftline.pipeline.stealthy.Stealthy.install"}, **ADAPTIVE)
     pipeline.drain(**ADAPTIVE)
     assert_exactly_once(pipeline, 8_000)
     assert pipeline.loop().status().retrains >= 1

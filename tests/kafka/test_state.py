@@ -165,7 +165,8 @@ def test_several_shards_count_mispartitioned_labels_and_stop_when_keys_move(pipe
 
 
 def test_a_replica_follows_the_worker_through_snapshots_and_swaps(pipeline, monkeypatch):
-    monkeypatch.setattr("driftline.adapters.live.learner.MIN_JOURNAL_BYTES", 50_000)
+    monkeypatch.setattr("driftline.adapters.live.learner.MAX_REPLAY_SECONDS", 0)
+    monkeypatch.setattr("driftline.adapters.kafka.shard.WORK_PER_SNAPSHOT", 0)
     pipeline.create()
     with closing(Replica(pipeline.settings())) as replica:
         replica.start()

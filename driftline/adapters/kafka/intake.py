@@ -1,12 +1,12 @@
 """A shard's input partitions, merged into one stream in the order in which they were produced."""
 
-import heapq
 import time
 from collections import Counter
-from collections.abc import Iterable
-from itertools import chain, groupby, islice, takewhile
+from itertools import groupby
 from operator import attrgetter
 from typing import NamedTuple
+
+import numpy as np
 
 from driftline.adapters.kafka.clients.base import (
     Admin,
@@ -21,8 +21,6 @@ MESSAGE_OVERHEAD = 200
 POLL_MESSAGES = 4_000
 PATIENCE_SECONDS = 10.0  # for a partition that has messages and does not send them
 
-_BEHIND = -1  # in place of an offset: more of this partition is on its way
-
 
 class Room(NamedTuple):
     """Whether the loop can take that many more without dropping one that waits."""
@@ -32,12 +30,21 @@ class Room(NamedTuple):
     for_labels: bool
 
 
+class Slice(NamedTuple):
+    """Messages in order: label j comes once `after[j]` of the events have."""
+
+    commands: list[Message]
+    events: list[Message]
+    labels: list[Message]
+    after: list[int]
+
+
 class Lane:
     """One partition's fetched messages."""
 
     def __init__(self, offset: int) -> None:
         self.messages: list[Message] = []
-        self.bytes = 0
+        self.timestamps = self._sizes = np.zeros(0, np.int64)
         self.fetched = self.end = offset
         self.is_paused = self.is_stalled = False
 
@@ -50,26 +57,24 @@ class Lane:
     def is_behind(self) -> bool:
         return self.fetched < self.end and not self.is_stalled
 
+    @property
+    def bytes(self) -> int:
+        return int(self._sizes.sum()) + MESSAGE_OVERHEAD * len(self.messages)
+
     def extend(self, messages: list[Message]) -> None:
         self.messages += messages
-        self.bytes += _weight(messages)
+        self.timestamps = np.append(self.timestamps, [message.timestamp for message in messages])
+        self._sizes = np.append(self._sizes, [len(message.value or b"") for message in messages])
         self.fetched, self.is_stalled = messages[-1].offset + 1, False
 
-    def drop(self, count: int) -> None:
-        self.bytes -= _weight(self.messages[:count])
+    def take(self, count: int) -> list[Message]:
+        taken = self.messages[:count]
         del self.messages[:count]
-
-    def stream(self) -> Iterable[Message]:
-        """The messages, then a mark that no other lane may pass if more are to come."""
-        if not self.is_behind:
-            return self.messages
-        last = self.messages[-1]
-        return chain(self.messages, [Message(last.partition, _BEHIND, last.timestamp, None, None)])
+        self.timestamps, self._sizes = self.timestamps[count:], self._sizes[count:]
+        return taken
 
 
 class Intake:
-    """`offsets` is in the order that settles equal timestamps: an event before a label."""
-
     def __init__(self, client: Client, admin: Admin, topics: Topics, offsets: Offsets) -> None:
         self._admin, self._topics = admin, topics
         self._lanes = {partition: Lane(offset) for partition, offset in offsets.items()}
@@ -99,22 +104,26 @@ class Intake:
         for partition, end in self._admin.offsets(self._lanes, "stable").items():
             self._lanes[partition].end = end
 
-    def take(self, room: Room) -> list[Message]:
+    def take(self, room: Room) -> Slice:
         """The next commands, or else the next events and labels."""
-        lanes = self._lanes_to_take(room)
+        commands, events, labels = self._lanes_to_take(room)
+        lanes = commands + events + labels
         self._fetch_for(lanes)
-        streams = [lane.stream() for lane in lanes if lane.messages]
-        merged = islice(heapq.merge(*streams, key=attrgetter("timestamp")), room.size)
-        taken = list(takewhile(lambda message: message.offset != _BEHIND, merged))
-        for partition, count in Counter(map(attrgetter("partition"), taken)).items():
-            self._lanes[partition].drop(count)
-        self._regulate()
-        return taken
+        order = _merged(lanes, room.size)
+        if commands:
+            return Slice(_gathered(commands, order), [], [], [])
+        is_label = order >= len(events)
+        return Slice(
+            [],
+            _gathered(events, order[~is_label]),
+            _gathered(labels, order[is_label] - len(events)),
+            np.cumsum(~is_label)[is_label].tolist(),
+        )
 
     def close(self) -> None:
         self._reader.close()
 
-    def _lanes_to_take(self, room: Room) -> list[Lane]:
+    def _lanes_to_take(self, room: Room) -> tuple[list[Lane], list[Lane], list[Lane]]:
         """Commands go first. A topic that would overflow the loop lets the other one catch up."""
         topics = self._topics
         commands, events, labels = (
@@ -126,10 +135,10 @@ class Intake:
             for topic in (topics.commands, topics.events, topics.labels)
         )
         if commands:
-            return commands
+            return commands, [], []
         if events and labels and room.for_events != room.for_labels:
-            return events if room.for_events else labels
-        return events + labels
+            return ([], events, []) if room.for_events else ([], [], labels)
+        return [], events, labels
 
     def _fetch_for(self, lanes: list[Lane]) -> None:
         deadline = time.monotonic() + PATIENCE_SECONDS
@@ -140,13 +149,13 @@ class Intake:
             self._poll(0.02)
 
     def _poll(self, seconds: float) -> None:
+        self._regulate()
         fetched = self._reader.poll(POLL_MESSAGES, seconds)
         for partition, messages in groupby(fetched, attrgetter("partition")):
             self._lanes[partition].extend(list(messages))
         for partition, lane in self._lanes.items():
             if lane.fetched < lane.end:  # only a transaction's marker may be left
                 lane.fetched = max(lane.fetched, self._reader.position(partition))
-        self._regulate()
 
     def _regulate(self) -> None:
         for partition, lane in self._lanes.items():
@@ -156,6 +165,27 @@ class Intake:
                 self._reader.set_paused(partition, is_full)
 
 
-def _weight(messages: list[Message]) -> int:
-    values = filter(None, map(attrgetter("value"), messages))
-    return sum(map(len, values)) + MESSAGE_OVERHEAD * len(messages)
+def _merged(lanes: list[Lane], size: int) -> np.ndarray:
+    """Which lane each of the next messages comes from. Equal timestamps go in the lanes' order."""
+    # A partition's own order stands, so a timestamp counts as no less than those before it.
+    heads = [np.maximum.accumulate(lane.timestamps[:size]) for lane in lanes]
+    if not heads:
+        return np.zeros(0, np.int64)
+    sources = np.repeat(np.arange(len(lanes)), [len(head) for head in heads])
+    order = sources[np.argsort(np.concatenate(heads), kind="stable")][:size]
+    for number, lane in enumerate(lanes):
+        if lane.is_behind and 0 < len(lane.messages) < size:
+            # What it has yet to send may come before anything that follows its last message.
+            places = np.flatnonzero(order == number)
+            if len(places) == len(lane.messages):
+                order = order[: places[-1] + 1]
+    return order
+
+
+def _gathered(lanes: list[Lane], order: np.ndarray) -> list[Message]:
+    counts = np.bincount(order, minlength=len(lanes)).tolist()
+    parts = [lane.take(count) for lane, count in zip(lanes, counts, strict=True)]
+    if len(parts) == 1:
+        return parts[0]
+    sources = list(map(iter, parts))
+    return [next(sources[number]) for number in order.tolist()]

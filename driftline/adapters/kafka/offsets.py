@@ -14,7 +14,7 @@ log = logging.getLogger(__name__)
 def starting_offsets(
     admin: Admin, settings: WorkerSettings, layout: TopicLayout, shard: int, saved: Position | None
 ) -> Offsets:
-    """An offset for each of the shard's inputs, in their order."""
+    """An offset for each of the shard's inputs."""
     inputs = layout.inputs(shard)
     starts, ends = admin.offsets(inputs, "start"), admin.offsets(inputs, "end")
     if saved is None:

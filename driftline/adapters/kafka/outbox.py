@@ -5,10 +5,12 @@ from collections import defaultdict
 import msgspec
 
 from driftline.adapters.kafka.clients.base import Message, Writer
+from driftline.adapters.kafka.decoding import decode
+from driftline.adapters.kafka.intake import Slice
 from driftline.adapters.live.answers import encode_each
 from driftline.adapters.live.journal import Command
 from driftline.adapters.live.learner import Learner
-from driftline.adapters.live.messages import Batch, Decoder, Rejected
+from driftline.adapters.live.messages import Decoder, Rejected
 from driftline.adapters.settings.kafka import Topics
 from driftline.core.errors import DriftlineError
 from driftline.core.limits import MAX_TEXT
@@ -25,32 +27,20 @@ class Outbox:
         self._decoder = Decoder(options.id_field, str(options.target))
         self.records: defaultdict[str, list[tuple[bytes, bytes]]] = defaultdict(list)
 
-    def feed(self, messages: list[Message]) -> None:
+    def feed(self, messages: Slice) -> None:
         """Always journals an entry, so that the offsets advance even if all are rejected."""
-        batch = Batch()
-        events: list[Message] = []
-        labels: list[Message] = []
-        topics, decoder = self._topics, self._decoder
-        for message in messages:
-            topic = message.partition.topic
-            try:
-                if topic == topics.events:
-                    if decoder.add_event(batch, message.value, message.key):
-                        labels.append(message)
-                    events.append(message)
-                elif topic == topics.labels:
-                    decoder.add_label(batch, message.value, message.key)
-                    labels.append(message)
-                else:
-                    self._obey(message)
-            except Rejected as error:
-                self._dead_letter(message, error)
+        for command in messages.commands:
+            self._obey(command)
+        batch, events, labels, rejected = decode(self._decoder, messages)
+        for message, error in rejected:
+            self._dead_letter(message, error)
         predictions = self._learner.process(batch, skip_bad=True)
-        keys = [str(row_id).encode() for row_id in predictions.ids]
-        self.records[topics.predictions] += zip(keys, encode_each(predictions), strict=True)
+        keys = map(str.encode, map(str, predictions.ids))
+        self.records[self._topics.predictions] += zip(keys, encode_each(predictions), strict=True)
         for refusal in predictions.rejected:
             source = (labels if refusal.is_label else events)[refusal.index]
             self._dead_letter(source, Rejected(refusal.reason, refusal.field))
+        self.collect_events()  # now, since the loop keeps only so many
 
     def collect_events(self) -> None:
         for event in self._learner.new_events():
@@ -67,7 +57,7 @@ class Outbox:
         try:
             self._learner.command(msgspec.json.decode(message.value or b"", type=Command))
         except (msgspec.DecodeError, UnicodeDecodeError, DriftlineError) as error:
-            raise Rejected(str(error)) from None
+            self._dead_letter(message, Rejected(str(error)))
 
     def _dead_letter(self, message: Message, error: Rejected) -> None:
         topic, number = message.partition

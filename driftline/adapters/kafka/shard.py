@@ -30,6 +30,7 @@ IDLE_SECONDS = 0.1
 LOOK_SECONDS = 1.0  # how often an idle shard asks for its lag, and so finds a lost broker
 LAYOUT_SECONDS = 10.0
 BACKLOG = 5_000  # messages
+WORK_PER_SNAPSHOT = 10  # low, because a takeover waits for the journal to be replayed
 
 
 class Context(NamedTuple):
@@ -55,11 +56,14 @@ class Shard:
         self.is_at_end = False
         self._admin = admin = resources.enter_context(closing(client.admin()))
         self._layout = layout = read_layout(admin, settings.topics)
+        context.membership()  # raises, rather than fence the new owner, if the worker is out
         self._writer = resources.enter_context(closing(client.writer(f"{settings.name}-{number}")))
         self._store = store = TopicStore(
             client, admin, Partition(layout.topics.state, number), stop
         )
-        self._learner = Learner(store, context.new_loop, context.metrics)
+        self._learner = Learner(
+            store, context.new_loop, context.metrics, work_per_snapshot=WORK_PER_SNAPSHOT
+        )
         self.loop = self._learner.loop
         context.check_loop(self.loop)
         saved = None if store.is_new else store.position
