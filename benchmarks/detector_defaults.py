@@ -1,7 +1,7 @@
 """Every detector at its defaults: python -m benchmarks.detector_defaults [NAME ...]
 
-False alarms are counted on independent rows. A delay is the median over 10 runs that change after
-2,000 rows, with the share found within 500 rows if any was missed.
+False alarms are counted on independent rows. A delay is the median over 20 runs that change after
+about 2,000 rows, with the share found within 500 rows if any was missed.
 """
 
 import sys
@@ -12,13 +12,13 @@ import numpy as np
 from driftline.detectors import create, names
 from driftline.evaluation.scoring import score_alarms
 
-STABLE, BEFORE, AFTER, RUNS = 100_000, 2_000, 500, 10
+STABLE, BEFORE, AFTER, RUNS = 100_000, 2_000, 500, 20
 CHANGES = ("level", "spread", "correlation")
 
 
-def stream(watches, rng, rows, change=None):
-    """From row BEFORE the error rate doubles, or two of five columns change; a series is one."""
-    is_after = np.arange(rows) >= (BEFORE if change else rows)
+def stream(watches, rng, rows, change=None, start=STABLE):
+    """From `start` the error rate doubles, or two of five columns change; a series is one."""
+    is_after = np.arange(rows) >= start
     if watches == "errors":
         return rng.random(rows) < np.where(is_after, 0.3, 0.15)
     x = rng.normal(size=(rows, 5))
@@ -39,8 +39,10 @@ def delay(name, watches, change):
         return ""
     delays = []
     for seed in range(RUNS):
-        values = stream(watches, np.random.default_rng(seed), BEFORE + AFTER, change)
-        delays += score_alarms(alarms(name, values), [BEFORE], AFTER).delays
+        rng = np.random.default_rng(seed)
+        start = BEFORE + int(rng.integers(200))
+        values = stream(watches, rng, start + AFTER, change, start)
+        delays += score_alarms(alarms(name, values), [start], AFTER).delays
     share = "" if len(delays) == RUNS else f" ({len(delays) / RUNS:.0%})"
     return f"{np.median(delays):.0f}{share}" if delays else "missed"
 

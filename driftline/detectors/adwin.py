@@ -14,7 +14,7 @@ from driftline.core.jit import kernel
 from driftline.core.settings import Probability
 from driftline.core.state import require_within
 from driftline.detectors.base import STABLE
-from driftline.detectors.sequential import FELL, ROSE, Sequential, advance, judge, setting_slots
+from driftline.detectors.sequential import FELL, ROSE, Sequential, kernels_for, setting_slots
 
 _WIDTH, _TOTAL, _TICK, _TOP, _FIRST_LEVEL = range(5)
 _LEVELS, _BUCKETS = 36, 5
@@ -126,21 +126,11 @@ def _rule(memory: np.ndarray, value: float, count: float, mean: float) -> int:
     return STABLE if direction == 0 else ROSE if direction > 0 else FELL
 
 
-@kernel(lean=True)
-def _one(memory: np.ndarray, value: float) -> int:
-    return judge(_rule, memory, value)
-
-
-@kernel(lean=True)
-def _many(memory: np.ndarray, values: np.ndarray, signals: np.ndarray) -> int:
-    return advance(_rule, memory, values, signals)
-
-
 class Adwin(Sequential):
     """With `keep_window`, a drift leaves what survives the cut, and one change may fire again."""
 
     name = "adwin"
-    variables, kernels = WINDOW_SIZE, (_one, _many)
+    variables, kernels = WINDOW_SIZE, kernels_for(_rule)
 
     delta: Probability = 2e-5
     keep_window: bool = False

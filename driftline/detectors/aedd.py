@@ -72,7 +72,7 @@ class AEDD(FittedWindow):
         match self.criteria:
             case "psi":
                 breaks = max(2, self.window_size // 5)
-                level = distances(errors.reshape(1, -1, 1), np.zeros(1, bool), breaks)[0]
+                level = distances(errors.reshape(1, -1, 1), np.zeros(1, bool), breaks)[0, 0]
                 limit = self.threshold or _PSI_THRESHOLD
             case "parametric_threshold":
                 level, limit = recent.mean(), reference.mean() + 3 * reference.std(ddof=1)

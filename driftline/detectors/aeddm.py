@@ -58,7 +58,8 @@ class AEDDM(Batched):
             errors = squared_errors(network, x[members & is_held])
             layers.append((network, max(errors.mean(), _LEAST_USUAL), self.thresholds_for(errors)))
         layers.sort(key=lambda layer: layer[2][BATCH])
-        (self.first, self.second), usual, thresholds = zip(layers[0], layers[-1], strict=True)
+        self.first, self.second = layers[0][0], layers[-1][0]
+        _, usual, thresholds = zip(layers[0], layers[-1], strict=True)
         self.usual, self.thresholds, self.exceeded = np.array(usual), np.array(thresholds), 0
         if self.routing == "row":
             self.thresholds[:] = self.thresholds_for(self.errors(x[is_held])[:, 0])

@@ -8,7 +8,7 @@ import numpy as np
 from driftline.core.jit import kernel
 from driftline.core.settings import Count, NonNegative, Positive
 from driftline.detectors.base import STABLE
-from driftline.detectors.sequential import ROSE, Sequential, advance, judge, setting_slots
+from driftline.detectors.sequential import ROSE, Sequential, kernels_for, setting_slots
 
 _EXCESS = 0
 _THRESHOLD, _DELTA, _MIN_INSTANCES = setting_slots(3)
@@ -21,19 +21,9 @@ def _rule(memory: np.ndarray, error: float, count: float, rate: float) -> int:
     return ROSE if is_drift else STABLE
 
 
-@kernel(lean=True)
-def _one(memory: np.ndarray, value: float) -> int:
-    return judge(_rule, memory, value)
-
-
-@kernel(lean=True)
-def _many(memory: np.ndarray, values: np.ndarray, signals: np.ndarray) -> int:
-    return advance(_rule, memory, values, signals)
-
-
 class Cusum(Sequential):
     name, watches = "cusum", "errors"
-    variables, kernels = 1, (_one, _many)
+    variables, kernels = 1, kernels_for(_rule)
 
     lambda_: Positive = 50.0
     delta: NonNegative = 0.005

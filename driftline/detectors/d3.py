@@ -35,7 +35,8 @@ class D3(FeatureWindow):
             raise SettingError(f"w * rho, the number of new rows, must be at least {_LEAST_NEW}")
         if self.classifier not in CLASSIFIERS and not hasattr(self.classifier, "get_params"):
             raise unknown("classifier", self.classifier, CLASSIFIERS)
-        return Shape(self.w + new, new, self.w)
+        # A change amid a long step would be split between two tests, and show in neither.
+        return Shape(self.w + new, min(new, max(new // 3, 10)), self.w)
 
     def test(self, window: np.ndarray) -> Finding:
         auc = self._auc(window, self.w)

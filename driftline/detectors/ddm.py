@@ -11,7 +11,7 @@ from driftline.core.errors import SettingError
 from driftline.core.jit import kernel
 from driftline.core.settings import Count, Positive
 from driftline.detectors.base import STABLE, WARNING
-from driftline.detectors.sequential import ROSE, Sequential, advance, judge, setting_slots
+from driftline.detectors.sequential import ROSE, Sequential, kernels_for, setting_slots
 
 _BEST_RATE, _BEST_DEVIATION = range(2)
 _MIN_INSTANCES, _WARNING_LEVEL, _DRIFT_LEVEL = setting_slots(3)
@@ -33,19 +33,9 @@ def _rule(memory: np.ndarray, error: float, count: float, rate: float) -> int:
     return STABLE
 
 
-@kernel(lean=True)
-def _one(memory: np.ndarray, value: float) -> int:
-    return judge(_rule, memory, value)
-
-
-@kernel(lean=True)
-def _many(memory: np.ndarray, values: np.ndarray, signals: np.ndarray) -> int:
-    return advance(_rule, memory, values, signals)
-
-
 class DDM(Sequential):
     name, watches, rates_only = "ddm", "errors", True
-    variables, kernels = 2, (_one, _many)
+    variables, kernels = 2, kernels_for(_rule)
 
     min_instances: Count = 30
     warning_level: Positive = 2.0

@@ -15,7 +15,7 @@ from msgspec import Meta
 from driftline.core.jit import kernel
 from driftline.core.settings import NonNegativeInt
 from driftline.detectors.base import STABLE
-from driftline.detectors.sequential import ROSE, Sequential, advance, judge, setting_slots
+from driftline.detectors.sequential import ROSE, Sequential, kernels_for, setting_slots
 
 _KNOTS = 41  # the limit is tabulated at error rates whose square roots are evenly spaced
 _STATES = 150
@@ -37,16 +37,6 @@ def _rule(memory: np.ndarray, error: float, count: float, rate: float) -> int:
     )
     memory[_LIMIT] = rate * memory[_WEIGHT] + margin
     return ROSE if count > memory[_MIN_INSTANCES] and memory[_AVERAGE] > memory[_LIMIT] else STABLE
-
-
-@kernel(lean=True)
-def _one(memory: np.ndarray, value: float) -> int:
-    return judge(_rule, memory, value)
-
-
-@kernel(lean=True)
-def _many(memory: np.ndarray, values: np.ndarray, signals: np.ndarray) -> int:
-    return advance(_rule, memory, values, signals)
 
 
 def _run_length(rate: float, smoothing: float, limit: float) -> float:
@@ -81,7 +71,7 @@ class _Chart(Sequential):
     """The rule with given settings, for a trial run."""
 
     name = "ecdd"
-    variables, kernels = 3, (_one, _many)
+    variables, kernels = 3, kernels_for(_rule)
 
     given: tuple[float, ...]
 
@@ -107,7 +97,7 @@ class ECDD(Sequential):
     """`average_run_length` is the mean number of values between false alarms."""
 
     name, watches, rates_only = "ecdd", "errors", True
-    variables, kernels = 3, (_one, _many)
+    variables, kernels = 3, _Chart.kernels
 
     lambda_: Annotated[float, Meta(ge=0.01, le=0.5)] = 0.2
     min_run_instances: NonNegativeInt = 30

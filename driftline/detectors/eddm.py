@@ -12,7 +12,7 @@ from driftline.core.jit import kernel
 from driftline.core.settings import Count, Fraction, NonNegativeInt
 from driftline.core.state import require
 from driftline.detectors.base import STABLE, WARNING
-from driftline.detectors.sequential import ROSE, Sequential, advance, judge, setting_slots
+from driftline.detectors.sequential import ROSE, Sequential, kernels_for, setting_slots
 
 _ERRORS, _LAST_ERROR, _SQUARED_GAPS, _WIDEST, _RATIO, _VERDICT = range(6)
 _MIN_INSTANCES, _MIN_ERRORS, _WARNING_LEVEL, _DRIFT_LEVEL = setting_slots(4)
@@ -37,19 +37,9 @@ def _rule(memory: np.ndarray, error: float, count: float, rate: float) -> int:
     return ROSE if memory[_RATIO] < memory[_DRIFT_LEVEL] else int(memory[_VERDICT])
 
 
-@kernel(lean=True)
-def _one(memory: np.ndarray, value: float) -> int:
-    return judge(_rule, memory, value)
-
-
-@kernel(lean=True)
-def _many(memory: np.ndarray, values: np.ndarray, signals: np.ndarray) -> int:
-    return advance(_rule, memory, values, signals)
-
-
 class EDDM(Sequential):
     name, watches, rates_only = "eddm", "errors", True
-    variables, kernels = 6, (_one, _many)
+    variables, kernels = 6, kernels_for(_rule)
 
     min_instances: Count = 30
     min_num_errors: NonNegativeInt = 30

@@ -16,8 +16,7 @@ from driftline.detectors.sequential import (
     QUIET_RESTART,
     ROSE,
     Sequential,
-    advance,
-    judge,
+    kernels_for,
     setting_slots,
 )
 
@@ -47,21 +46,11 @@ def _rule(memory: np.ndarray, error: float, count: float, rate: float) -> int:
     return WARNING if _passes(rise, memory[_LOW_COUNT], count, memory[_WARNING_LOG]) else STABLE
 
 
-@kernel(lean=True)
-def _one(memory: np.ndarray, value: float) -> int:
-    return judge(_rule, memory, value)
-
-
-@kernel(lean=True)
-def _many(memory: np.ndarray, values: np.ndarray, signals: np.ndarray) -> int:
-    return advance(_rule, memory, values, signals)
-
-
 class HDDM(Sequential):
     """With `two_side_option`, a fall restarts it without an alarm."""
 
     name, watches, rates_only = "hddm", "errors", True
-    variables, kernels = 6, (_one, _many)
+    variables, kernels = 6, kernels_for(_rule)
 
     drift_confidence: Probability = 0.001
     warning_confidence: Probability = 0.005

@@ -21,7 +21,7 @@ from driftline.detectors.windows import Finding, Shape
 
 _BLOCKS, _LANDMARKS = 1_000, 100  # a long table is summarised by these
 _REACH = 250
-_COMPARED = 2_000  # rows on either side of a change that say which columns moved
+_COMPARED = 200_000  # cells on either side of a change that say which columns moved
 
 
 class KCpD(KernelWindow):
@@ -59,8 +59,9 @@ class KCpD(KernelWindow):
         else:
             changes = self._long_changes(*self.points(table))
         edges, alarms = [0, *changes, len(table)], []
+        compared = _COMPARED // max(table.shape[1], 1)
         for before, change, after in zip(edges, changes, edges[2:], strict=False):
-            start, stop = max(before, change - _COMPARED), min(after, change + _COMPARED)
+            start, stop = max(before, change - compared), min(after, change + compared)
             columns = changed_columns(table[start:stop], self.categorical, change - start)
             alarms.append(Alarm(change, columns=self.source_columns(columns)))
         return alarms
@@ -109,7 +110,8 @@ class KCpD(KernelWindow):
         most = min(self.max_changes, 2 * size // 3)
         costs, starts = _segmentations(_segment_costs(gram), most)
         penalties = _least_penalties(costs, size, _noise_gain(gram))
-        strengths, chosen, count = np.zeros(size), [], 0
+        strengths, count = np.zeros(size), 0
+        chosen: list[int] = []
         while count < most:  # along the counts that some penalty selects
             ratios = (costs[count] - costs[count + 1 :]) / (
                 penalties[count + 1 :] - penalties[count]

@@ -71,7 +71,7 @@ class Multi(Detector):
                     alarm = alarm._replace(columns=(int(columns[0]),))
                 fired.setdefault(alarm.position, []).append((index, alarm))
         # Votes only fade between alarms, so only a row with an alarm can decide.
-        alarms = [alarm for row in sorted(fired) if (alarm := self._vote(row, fired[row]))]
+        alarms = [agreed for row in sorted(fired) if (agreed := self._vote(row, fired[row]))]
         signals[[alarm.position for alarm in alarms]] = DRIFT
         self.seen += len(rows)
         return alarms

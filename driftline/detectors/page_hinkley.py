@@ -10,7 +10,7 @@ import numpy as np
 from driftline.core.jit import kernel
 from driftline.core.settings import Count, Fraction, NonNegative, Positive
 from driftline.detectors.base import STABLE
-from driftline.detectors.sequential import FELL, ROSE, Sequential, advance, judge, setting_slots
+from driftline.detectors.sequential import FELL, ROSE, Sequential, kernels_for, setting_slots
 
 _UP, _LEAST_UP, _DOWN, _LEAST_DOWN = range(4)
 _MIN_INSTANCES, _DELTA, _THRESHOLD, _ALPHA, _SEES_RISE, _SEES_FALL = setting_slots(6)
@@ -31,19 +31,9 @@ def _rule(memory: np.ndarray, value: float, count: float, mean: float) -> int:
     return STABLE
 
 
-@kernel(lean=True)
-def _one(memory: np.ndarray, value: float) -> int:
-    return judge(_rule, memory, value)
-
-
-@kernel(lean=True)
-def _many(memory: np.ndarray, values: np.ndarray, signals: np.ndarray) -> int:
-    return advance(_rule, memory, values, signals)
-
-
 class PageHinkley(Sequential):
     name = "page_hinkley"
-    variables, kernels = 4, (_one, _many)
+    variables, kernels = 4, kernels_for(_rule)
 
     min_instances: Count = 30
     delta: NonNegative = 0.005

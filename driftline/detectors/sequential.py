@@ -8,6 +8,7 @@ and mean include the value. Its variables are zero after a restart.
 
 import math
 from collections.abc import Callable
+from types import FunctionType
 from typing import Any, ClassVar
 
 import numpy as np
@@ -60,8 +61,11 @@ def _restart(memory: np.ndarray, verdict: int) -> int:
     return onset
 
 
-@kernel(inline=True)
-def judge(rule: Rule, memory: np.ndarray, value: float) -> int:
+def _rule(memory: np.ndarray, value: float, count: float, mean: float) -> int:
+    raise NotImplementedError  # `kernels_for` puts a detector's own in its place
+
+
+def _judge(memory: np.ndarray, value: float) -> int:
     """The verdict on one value."""
     is_known = math.isfinite(value)
     if is_known and memory[_RATES_ONLY] and not 0 <= value <= 1:
@@ -73,21 +77,33 @@ def judge(rule: Rule, memory: np.ndarray, value: float) -> int:
         return STABLE
     memory[_COUNT] += 1
     memory[_SUM] += value
-    return rule(memory, value, memory[_COUNT], memory[_SUM] / memory[_COUNT])
+    return _rule(memory, value, memory[_COUNT], memory[_SUM] / memory[_COUNT])
 
 
-@kernel(inline=True)
-def advance(rule: Rule, memory: np.ndarray, values: np.ndarray, signals: np.ndarray) -> int:
+def _advance(memory: np.ndarray, values: np.ndarray, signals: np.ndarray) -> int:
     """Write verdicts until one calls for a restart. Returns how many values were taken."""
     for i in range(len(values)):
-        signals[i] = verdict = judge(rule, memory, values[i])
+        signals[i] = verdict = _judge(memory, values[i])
         if verdict > WARNING:
             return i + 1
     return len(values)
 
 
+def kernels_for(rule: Rule) -> tuple[Callable[..., int], Callable[..., int]]:
+    """`_judge` and `_advance`, compiled around one rule.
+
+    Each is a copy with globals of its own, because numba cannot cache a closure over a kernel.
+    """
+    scope = {**globals(), "_rule": rule}
+    for template in (_judge, _advance):
+        copy = FunctionType(template.__code__, dict(scope))
+        copy.__qualname__ = f"{rule.__module__}.{template.__name__}"
+        scope[template.__name__] = kernel(lean=True)(copy)
+    return scope["_judge"], scope["_advance"]
+
+
 class Sequential(Detector):
-    """A subclass supplies its rule as two kernels: through `judge` and through `advance`."""
+    """A subclass supplies `kernels_for` its rule, and the rule's settings."""
 
     saved = ("memory",)
     variables: ClassVar[int]
@@ -112,7 +128,7 @@ class Sequential(Detector):
 
     def update(self, value: Any) -> int:
         try:
-            verdict = self._judge(self.memory, value)
+            verdict = self._judge_one(self.memory, value)
         except (TypeError, ValueError, OverflowError):
             verdict = _REFUSED
         if verdict > WARNING or self.alarms:
@@ -120,13 +136,13 @@ class Sequential(Detector):
         return verdict
 
     @classmethod
-    def _judge(cls, memory: np.ndarray, value: Any) -> int:
+    def _judge_one(cls, memory: np.ndarray, value: Any) -> int:
         """Replaces itself with the compiled code, whose call skips numba's choice of a type."""
         one: Any = cls.kernels[0]
         if not hasattr(one, "compile"):  # NUMBA_DISABLE_JIT
             return one(memory, float(value))
-        cls._judge = one.compile("(float64[::1], float64)")  # type: ignore[method-assign]
-        return cls._judge(memory, value)
+        cls._judge_one = one.compile("(float64[::1], float64)")  # type: ignore[method-assign]
+        return cls._judge_one(memory, value)
 
     def _settle(self, verdict: int, value: Any) -> int:
         if verdict == _REFUSED:  # the long way reads None and words the error

@@ -196,7 +196,7 @@ def test_dicts_and_frames_give_what_arrays_give(name):
     assert detector.layout.names == ("a", "b", "c")
 
 
-@each(FEATURES, but={"auto", "auto_features", "kldist"})  # tested apart; kldist averages columns
+@each(FEATURES, but={"auto", "auto_features"})  # those have tests of their own
 def test_raw_rows_of_the_loop(name):
     """Wild scales, codes, a clock, an empty column, and a column that is added while empty."""
     x, rng = stream_for(make(name), [0, 1]), np.random.default_rng(3)

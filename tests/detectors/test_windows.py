@@ -72,6 +72,15 @@ def test_kl_distance_with_gaps_and_a_constant_column():
     assert -create("kldist").score(x) == pytest.approx(references.kl_distance(x[:50], x[50:]))
 
 
+def test_kldist_sees_one_column_among_many():
+    x = np.random.default_rng(0).normal(size=(600, 20))
+    x[400:, 7] += 4
+    detector = create("kldist")
+    detector.update_many(x)
+    assert [(alarm.position // 100, alarm.columns[0]) for alarm in detector.alarms] == [(4, 7)]
+    assert not create("kldist", lone_factor=None).update_many(x).any()
+
+
 def test_an_anchored_window_sees_a_creep_that_a_sliding_one_misses():
     values = np.random.default_rng(0).normal(np.linspace(0, 1.5, 6_000))
     assert drifts(create("mcdd", alpha=1e-7, window_type="anchored").update_many(values))
