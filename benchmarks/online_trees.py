@@ -8,6 +8,7 @@ import math
 import time
 from pathlib import Path
 from statistics import geometric_mean
+from unittest import mock
 
 from benchmarks.accuracy.peers import river_task
 from benchmarks.accuracy.streams import ROWS, SCORE_FROM, Stream
@@ -21,12 +22,13 @@ def compare(stream: Stream, model: str, delay: int, repeats: int) -> float:
     """Print a line of the table from the best of some turns each, and return our speed-up."""
     errors, seconds = {}, dict.fromkeys([*DETECTORS, "river"], math.inf)
     for _ in range(repeats):
-        task, started = river_task(stream, delay, TREES[model]), time.perf_counter()
+        task, started = river_task(stream, delay, TREES[model]), time.process_time()
         answers = task()
-        seconds["river"] = min(seconds["river"], time.perf_counter() - started)
+        seconds["river"] = min(seconds["river"], time.process_time() - started)
         errors["river"] = stream.score(answers).error
         for detector in DETECTORS:
-            result = stream.backtest(delay, model=model, detector=detector)
+            with mock.patch("time.perf_counter", time.process_time):  # so `seconds` is CPU time
+                result = stream.backtest(delay, model=model, detector=detector)
             errors[detector] = result.errors[SCORE_FROM:].mean()
             seconds[detector] = min(seconds[detector], result.seconds)
     cells = [

@@ -123,6 +123,26 @@ def test_columns_and_classes_can_be_added(name, classes):
     assert error(answers, y) < (0.5 if classes else 0.7)
 
 
+@every
+def test_in_the_loop_a_growing_stream_survives_cuts_and_saves(name, classes):
+    x, y, _ = mixed(900, classes)
+    rows = [{"a": a, "b": b, "c": f"kind {c}"} for a, b, c, _ in x.tolist()]
+    for row, label in zip(rows[400:], y[400:], strict=True):
+        row |= {"late": label, "text": f"hint {round(label)}"}
+    y[500::9] = 7
+
+    def answers(cuts):
+        task = "classify" if classes else "regress"
+        stealthy = driftline.Stealthy(make(name, classes), "adwin", "gf_exp", period=300, task=task)
+        for part in np.split(np.arange(900), cuts):
+            after = range(1, len(part) + 1)
+            yield from stealthy.process([rows[i] for i in part], part, part, y[part], after)
+            stealthy = driftline.Stealthy.from_bytes(stealthy.to_bytes(True), True)
+        assert "failed" not in [getattr(event, "outcome", None) for event in stealthy.events]
+
+    assert list(answers([1, 2, 130, 400, 401, 555, 777])) == list(answers([]))
+
+
 def _one_label(x, y):
     y[:] = 1
 
