@@ -38,7 +38,7 @@ def table(heading: Iterable[str], rows: Iterable[Iterable[object]]) -> None:
 
 def spent(name: str, draw: Callable, rng: np.random.Generator, most_runs: int) -> list[str]:
     """Per budget, false alarms raised over those allowed. Each stream meets a new detector."""
-    runs = np.minimum([2, 10, 40], most_runs)
+    runs = np.minimum([2, 10, 100], most_runs)
     alarms = np.zeros(len(BUDGETS))
     for run in range(runs[-1]):
         values = draw(rng, STREAM_ROWS)
@@ -61,7 +61,7 @@ def shuffled(path: Path) -> Callable:
 def budget(rng: np.random.Generator, data: Path | None) -> None:
     heading = [f"{rows:,}" for rows in BUDGETS]
     errors = streams.STABLE_ERRORS.items()
-    table(["Errors", *heading], ([name, *spent("auto_errors", f, rng, 40)] for name, f in errors))
+    table(["Errors", *heading], ([name, *spent("auto_errors", f, rng, 100)] for name, f in errors))
     features = dict(streams.STABLE_FEATURES)
     if data:
         features |= {f"{name}, shuffled": shuffled(data / f"{name}.parquet") for name in SHUFFLED}
@@ -75,7 +75,7 @@ def errors(rng: np.random.Generator, data: Path | None) -> None:
         rows, ratios = [], []
         for rates in changes:
             delays = []
-            while len(delays) < 1_000:
+            while len(delays) < 2_000:
                 signals = create("auto_errors").update_many(
                     streams.changed_errors(rng, rates, 2_500)
                 )

@@ -204,14 +204,17 @@ def _track(level: np.ndarray, swings: np.ndarray, score: float) -> None:
         swings[i, _LAST_SUM] = swings[i, _OPEN_SUM]
         swings[i, _OPEN_SUM] = 0
     if count % SCALES[0] == 0:
-        level[_INFLATION] = _inflation(swings, level[_VARIANCE])
+        level[_INFLATION] = _inflation(level, swings)
 
 
 @kernel(inner=True)
-def _inflation(swings: np.ndarray, variance: float) -> float:
+def _inflation(level: np.ndarray, swings: np.ndarray) -> float:
+    variance = level[_VARIANCE]
+    proof = 1.0 if level[_OLD_COUNT] else 3.0  # an alarm is itself a hint of dependence
     most = short_memory(1 - swings[0, _OBSERVED] / variance, swings[0, _TERMS])
     for i in range(1, len(_LAGS)):
-        most = max(most, long_memory(swings[i, _OBSERVED], variance, swings[i, _TERMS], _LAGS[i]))
+        observed, terms = swings[i, _OBSERVED], swings[i, _TERMS]
+        most = max(most, long_memory(observed, variance, terms, _LAGS[i], proof))
     return most
 
 

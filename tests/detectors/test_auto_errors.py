@@ -110,6 +110,8 @@ def test_a_change_just_after_a_false_alarm_is_still_found():
         detector = create("auto_errors", false_alarm_every=1_000)
         while detector.update(float(rng.random() < 0.1)) != DRIFT:
             pass
-        detector.update_many(rng.random(140) < np.repeat([0.1, 0.4], [10, 130]))
-        found.append(bool(detector.alarms))
-    assert np.mean(found) > 0.6
+        errors = rng.random(140) < np.repeat([0.1, 0.4], [10, 130])
+        forgetful = alarm_rows(errors, false_alarm_every=1_000)
+        found.append((DRIFT in detector.update_many(errors), len(forgetful) > 0))
+    hedged, fresh = np.mean(found, axis=0)
+    assert hedged > fresh + 0.2

@@ -30,6 +30,7 @@ class Scoring(NamedTuple):
     knots: np.ndarray  # [columns, _KNOTS]
     words: np.ndarray  # [columns, _BINS]
     counts: np.ndarray  # [columns, _SLOTS] of the values calibrated on, up to 255
+    masks: np.ndarray  # [columns] of slots; 0 where values hardly repeat, which spares the cache
     pairs: np.ndarray  # [2, pairs] of columns
 
     @classmethod
@@ -40,6 +41,7 @@ class Scoring(NamedTuple):
             np.zeros((width, _KNOTS)),
             np.zeros((width, _BINS), np.int64),
             np.zeros((width, _SLOTS), np.uint8),
+            np.zeros(width, np.int64),
             pairs,
         )
 
@@ -64,7 +66,7 @@ def cell_scores(rows: np.ndarray, categorical: np.ndarray) -> np.ndarray:
 @kernel
 def score_block(scoring: Scoring, rows: np.ndarray, own: int, sums: np.ndarray) -> None:
     """Add a block's channels to `sums`. `own` is 1 for rows that were calibrated on, else 0."""
-    categorical, knots, words, counts, pairs = scoring
+    categorical, knots, words, counts, masks, pairs = scoring
     width = len(categorical)
     sides = np.zeros(width, np.int64)  # a bit per row: whether the cell is in the upper half
     recent = np.empty(64)
@@ -78,7 +80,7 @@ def score_block(scoring: Scoring, rows: np.ndarray, own: int, sums: np.ndarray) 
             total += word
             side |= (word >> 3 & 1) << row
             if math.isfinite(value):
-                count = counts[column, slot]
+                count = counts[column, slot & masks[column] & _SLOTS - 1]
                 unseen += count == own
                 repeated += (count < 24) & (recent[slot & 63] == value)
                 recent[slot & 63] = value
@@ -98,7 +100,7 @@ def score_block(scoring: Scoring, rows: np.ndarray, own: int, sums: np.ndarray) 
 @kernel
 def measure(scoring: Scoring, rows: np.ndarray, shape: np.ndarray, memory: np.ndarray) -> None:
     """Per channel: its variance over that of a coin with the same mean, and its short memory."""
-    categorical, knots, words, _, pairs = scoring
+    categorical, knots, words, _, _, pairs = scoring
     size, width = rows.shape
     balanced = np.zeros(width, np.bool_)
     series = np.empty(size, np.int64)
@@ -162,7 +164,7 @@ def _moments(series: np.ndarray, channel: int) -> tuple[float, float, float]:
 
 @kernel
 def _words(scoring: Scoring, rows: np.ndarray) -> np.ndarray:
-    categorical, knots, words, _, _ = scoring
+    categorical, knots, words, _, _, _ = scoring
     result = np.empty(rows.shape, np.int64)
     for row in range(len(rows)):
         for column in range(rows.shape[1]):
@@ -174,7 +176,7 @@ def _words(scoring: Scoring, rows: np.ndarray) -> np.ndarray:
 
 @kernel
 def _calibrate(scoring: Scoring, columns: np.ndarray) -> None:
-    categorical, knots, words, counts, _ = scoring
+    categorical, knots, words, counts, masks, _ = scoring
     shares = np.empty(_BINS)
     for column in range(len(columns)):
         start, stop = 0, columns.shape[1]
@@ -186,16 +188,29 @@ def _calibrate(scoring: Scoring, columns: np.ndarray) -> None:
         knots[column, :] = np.inf
         for knot in range(_KNOTS - 1 if len(values) else 0):
             knots[column, knot] = values[knot * (len(values) - 1) // (_KNOTS - 2)]
-        counts[column, :] = 0
         shares[:] = 0
         for value in values:
-            slot = _slot(value)
-            counts[column, slot] = min(counts[column, slot] + 1, 255)
             shares[_bin(knots, column, value)] += 1 / len(values)
+        masks[column] = _count_values(values, counts[column])
         if categorical[column]:
             _spell_codes(words[column])
         else:
             _rank_bins(shares, words[column])
+
+
+@kernel(inner=True)
+def _count_values(ordered: np.ndarray, counts: np.ndarray) -> int:
+    """Fill in a column's hash table, and return its mask."""
+    ties = 0
+    for place in range(1, len(ordered)):
+        ties += ordered[place] == ordered[place - 1]
+    if ties < len(ordered) // 32:
+        counts[0] = 2  # so that every value is neither unseen nor common
+        return 0
+    counts[:] = 0
+    for value in ordered:
+        counts[_slot(value)] = min(counts[_slot(value)] + 1, 255)
+    return _SLOTS - 1
 
 
 @kernel(inner=True)

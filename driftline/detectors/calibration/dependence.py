@@ -31,17 +31,18 @@ def batch_memory(ratio: float, correlation: float, batches: int) -> float:
 
 
 @kernel(inner=True)
-def long_memory(observed: float, expected: float, terms: float, scale: int) -> float:
+def long_memory(observed: float, expected: float, terms: float, scale: int, proof: float) -> float:
     """From the Allan variance per row at one scale, and what independent rows would give.
 
-    This sees dependence that is too weak between neighbours to show, but lasts.
+    This sees dependence that is too weak between neighbours to show, but lasts. It counts from
+    `proof` standard errors on.
     """
     if terms < 4 or not observed > expected > 0:
         return 1.0
     events = expected * terms * scale
     error = math.sqrt(3 / terms + 2 / events)
     ratio = observed / expected
-    surplus = ratio - 1 - 3 * error
+    surplus = ratio - 1 - proof * error
     if surplus <= 0:
         return 1.0
     # At any finite scale the Allan variance is below the long-run variance, hence the power.

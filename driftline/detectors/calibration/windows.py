@@ -155,5 +155,5 @@ def track_swings(windows: Windows, blocks: int) -> None:
         most = max(math.sqrt(_TRUSTED / seen_rows), 1.0)
         for i in range(len(SCALES)):
             seen, due = swings[i, 0, channel], swings[i, 1, channel]
-            most = max(most, long_memory(seen, due, terms[i], SCALES[i]))
+            most = max(most, long_memory(seen, due, terms[i], SCALES[i], 3.0))
         memory[1, channel] = most
