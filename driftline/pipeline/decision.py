@@ -15,7 +15,7 @@ POWERS = np.array([0, 0.15, 0.3, 0.5, 0.75, 1])  # of rarity, tried among more c
 MOST_ROWS, MOST_CELLS = 12_000, 400_000  # of served probabilities, read in one tuning
 LONGEST_WAIT = 512  # labels between tunings
 LEAST_TRUST = 0.25  # in the labels, against the probabilities served for them
-CAUTION = 0.75  # standard errors of the metric, given up to stay nearer the likeliest class
+CAUTION = 0.35  # standard errors of the metric, given up to stay nearer the likeliest class
 
 
 class Decision(Stateful):

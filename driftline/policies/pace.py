@@ -43,7 +43,9 @@ class Pace(Policy):
 
     def weigh(self, rows: Rows, occasion: Occasion) -> np.ndarray:
         age = np.arange(rows.size)[::-1]
-        weights = 0.5 ** (age / max(HALF_LIFE, rows.size / 3)) * np.exp(
+        # Where refits have stopped helping, old rows are as good as new ones.
+        half_life = max(HALF_LIFE, rows.size / 3) * max(self.stride / USUAL, 1)
+        weights = 0.5 ** (age / half_life) * np.exp(
             -SEVERITY * _later_shocks(rows, occasion)
         )
         # Not every model heeds weights, so rows that hardly count are left out.

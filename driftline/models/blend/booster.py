@@ -14,8 +14,6 @@ from driftline.models.blend.member import Member, Steps, cast_vote, widened
 from driftline.models.blend.memory import Memory
 from driftline.models.scores import softmax
 
-CLASS_PLAN = Plan(rounds=40, depth=5, rate=0.3, ridge=3.0)
-ROUNDS_PER_BIT = 8  # more rounds for each doubling of the classes
 NUMBER_PLAN = Plan(rounds=70, depth=6, rate=0.17, ridge=5.0)
 CLASS_PACE, NUMBER_PACE = 0.005, 0.002  # of the adjustments
 UNSEEN = -5.0  # the score of a class that came after the fit
@@ -44,21 +42,20 @@ class Booster(Member):
 
     def grow(self, layout: Layout) -> None:
         super().grow(layout)
-        trees, shape = self.trees, (*self.trees.inputs.shape, layout.outputs)
+        trees, shape = self.trees, (*self.trees.inputs.shape, _room_for(layout.outputs))
         self.trees = trees._replace(
-            base=widened(trees.base, shape[2:], UNSEEN if shape[0] else 0),
+            base=widened(trees.base, (layout.outputs,), UNSEEN if shape[0] else 0),
             leaves=widened(trees.leaves, shape),
             gains=widened(trees.gains, (NOTES + layout.width,)),
         )
         self.adjustments = widened(self.adjustments, shape)
 
-    def fit(self, x: np.ndarray, y: np.ndarray, weights: np.ndarray) -> None:
+    def fit(self, x: np.ndarray, y: np.ndarray, weights: np.ndarray, noise: float) -> None:
         usable = usable_inputs(x[:: len(x) // 1_024 | 1])
         targets, plan = y[None], NUMBER_PLAN
         if self.layout.classes:
             targets = np.arange(max(self.layout.classes, 2))[:, None] == y
-            more = int(ROUNDS_PER_BIT * math.log2(len(targets) / 2))
-            plan = CLASS_PLAN._replace(rounds=CLASS_PLAN.rounds + more)
+            plan = _class_plan(len(targets), len(x), noise)
         elif self.from_last:
             targets = targets - np.where(x[:, LAST] == MISSING, 0, x[:, LAST])
         else:
@@ -70,6 +67,7 @@ class Booster(Member):
         leaves = np.ascontiguousarray(trees.leaves[..., :outputs])
         self.trees = Trees(trees.base[:outputs], inputs[trees.inputs], trees.bounds, leaves, gains)
         self.adjustments = np.zeros_like(leaves)
+        self.grow(self.layout)
 
     def run(self, steps: Steps, memory: Memory) -> None:
         self.work_through(steps, memory.origin, 3 * float(memory.label_scale[1]))
@@ -82,10 +80,11 @@ class Booster(Member):
     def check(self) -> None:
         base, inputs, bounds, leaves, gains = self.trees
         count, width = inputs.shape
-        shape = (count, width, self.layout.outputs)
+        outputs = self.layout.outputs
+        shape = (count, width, _room_for(outputs))
         require(width.bit_count() == 1 and bounds.shape == (count, width, 2), "a tree is amiss")
         require(leaves.shape == self.adjustments.shape == shape, "the leaves are amiss")
-        require((len(base), len(gains)) == (shape[2], NOTES + self.layout.width), "a fit is amiss")
+        require((len(base), len(gains)) == (outputs, NOTES + self.layout.width), "a fit is amiss")
         require_within(inputs, 0, len(gains), "a split's input")
         require_within(gains, 0, np.inf, "an input's gain")
 
@@ -97,10 +96,22 @@ class ChangeBooster(Booster):
     from_last = True
 
 
+def _class_plan(classes: int, rows: int, noise: float) -> Plan:
+    """More rounds for more classes, and shorter, stiffer steps the more the labels are noise."""
+    rounds = 32 + int(8 * math.log2(classes))
+    ridge = 3 + min(30 * noise**2, rows / 200)
+    return Plan(rounds, depth=5, rate=0.3 - 0.12 * noise**2, ridge=ridge)
+
+
+def _room_for(outputs: int) -> int:
+    """Many classes get room in steps, so that not every new one copies all the leaves."""
+    return outputs if outputs < 64 else (outputs // 64 + 1) * 64
+
+
 @kernel
 def _run(trees: Trees, adjustments: np.ndarray, use: Use, steps: Steps) -> None:
     x, memo, leaves = steps.x, steps.memo, trees.leaves
-    count, _, outputs = leaves.shape
+    count, outputs = len(leaves), len(trees.base)
     nodes, fitted, adjusted = np.empty(count, np.uint32), np.empty(outputs), np.empty(outputs)
     for i in range(len(x)):
         label, slot = steps.labels[i], steps.slots[i]

@@ -16,13 +16,15 @@ from driftline.models.scores import softmax
 
 DOUBT = 0.01  # the variance of each weight at the start
 WANDER = 6e-6  # by which it grows with each prompt label
-LEASH = 4.0  # how far a vote on a number may stray from the median, in median deviations
+CALM = 3_000.0  # labels without a refit, after which the weights begin to settle
+LEASH = 3.0  # how far a vote on a number may stray from the median, in median deviations
 
 
 class Belief(NamedTuple):
     weights: np.ndarray  # [votes heard]
     covariance: np.ndarray
     miss: np.ndarray  # for numbers: the running mean of the absolute error, and of how many
+    stirred: np.ndarray  # the count of labels at the last refit
 
 
 class Room(NamedTuple):
@@ -35,8 +37,14 @@ class Mixer(Stateful):
     saved = ("belief",)
 
     def __init__(self, heard: np.ndarray, weights: np.ndarray) -> None:
-        self.belief = Belief(weights / weights.sum(), np.eye(len(heard)) * DOUBT, np.zeros(2))
+        self.belief = Belief(
+            weights / weights.sum(), np.eye(len(heard)) * DOUBT, np.zeros(2), np.zeros(1)
+        )
         self._room = Room(heard, np.zeros(len(heard)), np.zeros(len(heard)))
+
+    def stir(self, labels: int) -> None:
+        """A member has been refitted, so the weights must be ready to move."""
+        self.belief.stirred[0] = labels
 
     def run(self, steps: Steps, answers: np.ndarray, origin: float = 0.0) -> None:
         if steps.classify:
@@ -74,14 +82,14 @@ def _mix_classes(belief: Belief, room: Room, steps: Steps, answers: np.ndarray) 
                     lead -= chances[k] * memo[slot, heard[v], k]
                 room.direction[v] = lead / miss
             # A confident mistake has almost no curvature, and would throw the weights far.
-            _correct(belief, room, miss, miss * max(1 - miss, miss / 8), steps.x[i, AGE])
+            _correct(belief, room, miss, miss * max(1 - miss, miss / 8), steps, i)
 
 
 @kernel(lean=True)
 def _mix_numbers(
     belief: Belief, room: Room, steps: Steps, answers: np.ndarray, origin: float
 ) -> None:
-    (weights, _, miss), (heard, direction, spare) = belief, room
+    (weights, _, miss, _), (heard, direction, spare) = belief, room
     for i in range(len(steps.slots)):
         label, slot = steps.labels[i], steps.slots[i]
         for v in range(len(heard)):
@@ -102,7 +110,7 @@ def _mix_numbers(
             size = min(abs(error), 30 * miss[0]) if miss[0] else abs(error)
             miss[0] += (size - miss[0]) / min(miss[1], 300.0)
             curve = 1 / (miss[0] * max(abs(error), miss[0] / 4))
-            _correct(belief, room, error * curve, curve, steps.x[i, AGE])
+            _correct(belief, room, error * curve, curve, steps, i)
 
 
 @kernel(inner=True)
@@ -119,9 +127,9 @@ def _median(values: np.ndarray) -> float:
 
 
 @kernel(inner=True)
-def _correct(belief: Belief, room: Room, slope: float, curve: float, delay: float) -> None:
+def _correct(belief: Belief, room: Room, slope: float, curve: float, steps: Steps, i: int) -> None:
     """One step of the filter, for a loss with this slope and curvature along the direction."""
-    (weights, covariance, _), (_, direction, gain) = belief, room
+    (weights, covariance, _, stirred), (_, direction, gain) = belief, room
     for v in range(len(gain)):
         gain[v] = 0
     for u in range(len(gain)):
@@ -132,7 +140,8 @@ def _correct(belief: Belief, room: Room, slope: float, curve: float, delay: floa
         doubt += gain[v] * direction[v]
     shrink = 1 / (1 + curve * max(doubt, 0.0))
     # The later labels come, the less use it is to chase the weights that suited them.
-    wander = WANDER / (1 + min(max(np.float64(delay), 0.0), 160.0) / 8)
+    wander = WANDER / (1 + min(max(np.float64(steps.x[i, AGE]), 0.0), 160.0) / 8)
+    wander /= min(max((steps.known[i] - stirred[0]) / CALM, 1.0), 6.0) ** 3
     for u in range(len(gain)):
         weights[u] += gain[u] * slope * shrink
         for v in range(len(gain)):

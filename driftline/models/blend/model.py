@@ -12,7 +12,7 @@ from driftline.models.blend.inputs import NOTES, gather
 from driftline.models.blend.member import Steps
 from driftline.models.blend.panel import Panel, seats
 
-MOST_ROWS = 6_000  # on which the boosters are fitted
+ENOUGH_ROWS = 6_000  # in a fit; beyond so many, light rows are thinned out
 
 Part = Literal[
     "booster", "change", "prototypes", "neighbours", "network", "echo", "sequence", "context"
@@ -49,9 +49,9 @@ class Blend(Model):
     def fit(self, training: Training) -> None:
         rows = training.rows
         slots, weights = _thinned(training.weights, training.seed)
-        x = _inputs(rows, slots)
+        x, noise = _inputs(rows, slots), _noise(rows) if self.layout.classes else 0.0
         for booster in self.boosters:
-            booster.fit(x, rows.y[slots], weights)
+            booster.fit(x, rows.y[slots], weights, noise)
 
     def run(self, rows: Rows, slots: np.ndarray, labels: np.ndarray) -> None:
         self.panel = self.panel or Panel(self.layout, self.seed, self.without)
@@ -84,6 +84,7 @@ class Blend(Model):
         """Takes the panel from `previous`, to which a rollback would hand it back."""
         self.panel, previous.panel = previous.panel, None
         if self.panel:
+            self.panel.mixer.stir(self.panel.memory.count)
             steps = self._steps(unseen, unseen.y - self.panel.memory.origin)
             for booster in self.boosters:
                 booster.run(steps, self.panel.memory)
@@ -114,9 +115,19 @@ def _inputs(rows: Rows, slots: np.ndarray) -> np.ndarray:
     return x
 
 
+def _noise(rows: Rows) -> float:
+    """The share of the classes' variance that the answers served have left unexplained."""
+    served = ~np.isnan(rows.answer[:, 0])
+    answers, codes = rows.answer[served], rows.y[served].astype(np.int64)
+    missed = np.square(answers).sum() - 2 * answers[np.arange(len(codes)), codes].sum() + len(codes)
+    variance = len(codes) - np.square(np.bincount(codes)).sum() / max(len(codes), 1)
+    return float(np.clip(missed / variance, 0, 1)) if variance > 0 else 0.0
+
+
 def _thinned(weights: np.ndarray, seed: int) -> tuple[np.ndarray, np.ndarray]:
-    """Rows drawn by their weights, and weighed up to match. Heavy rows are all kept if they fit."""
-    chances = np.minimum(weights * min(MOST_ROWS / weights.sum(), 3 / weights.max()), 1)
+    """Rows drawn by their weights, and weighed up to match. The heaviest are all kept."""
+    weights = weights / weights.max()
+    chances = np.minimum(weights * np.clip(ENOUGH_ROWS / weights.sum(), 1, 3), 1)
     marks = np.floor(np.cumsum(chances) + np.random.default_rng(seed).random())
     slots = np.flatnonzero(np.diff(marks, prepend=0))
     weights = weights[slots] / chances[slots]
