@@ -80,14 +80,13 @@ def experiment(folder, name):
     training, offline = len(x) * 7 // 10, len(x) * 9 // 10
     clean, truth = x[offline:], y[offline:]
     sample = slice(0, training, max(training // 5_000, 1))
-    ends = [
-        informative_columns(x[sample], y[sample], end, SHARES[name]) for end in ("top", "bottom")
-    ]
-    # A swap needs two columns, which is more than the share of elec's six.
-    pairs = [informative_columns(x[sample], y[sample], end, 1.0)[:2] for end in ("top", "bottom")]
+    ranked = informative_columns(x[sample], y[sample], "top", share=1)
+    count = int(SHARES[name] * len(ranked))
+    ends = ranked[:count], ranked[-count:]
+    swapped = max(count, 2)  # a swap needs two columns, more than the share of elec's six
     top, bottom = (
-        induce_sudden(clean, truth, max(columns, pair, key=len), CHANGE * BATCH).x
-        for columns, pair in zip(ends, pairs, strict=True)
+        induce_sudden(clean, truth, columns, CHANGE * BATCH).x
+        for columns in (ranked[:swapped], ranked[-swapped:])
     )
     gradual = [induce_gradual(clean, truth, columns) for columns in ends]
     start = gradual[0].changes[0] // BATCH

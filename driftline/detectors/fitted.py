@@ -39,9 +39,9 @@ class FittedWindow(FeatureWindow):
         """The model for these training rows, and the other rows encoded for it."""
         if not np.array_equal(training, self._fitted_on, equal_nan=True):
             self._encoding = lasting_encoding(training, self.categorical, self.scaling)
-            self._model = self.fit(bounded(self._encoding, training))
+            self._model = self.fit(bounded(self._encoding, training, self.scaling))
             self._fitted_on = training.copy()
-        return self._model, bounded(self._encoding, rows)
+        return self._model, bounded(self._encoding, rows, self.scaling)
 
     def chunk(self, rows: Any) -> np.ndarray:
         chunk, training = super().chunk(rows), self.shape().training

@@ -8,7 +8,7 @@ from driftline.core.encoding import EQUALS, IS_MISSING, SCALED, Encoding, common
 
 _LEVELS, _INDICATORS = 16, 256  # categories with an indicator: per column, and in all
 _WILD = 10  # times the range of the middle 90% of values
-_FARTHEST = 6.0  # deviations, or ranges
+_BOUNDS = {"zscore": (-6, 6), "minmax": (-0.5, 1.5)}
 _UNHEARD_OF = -3.0  # stands for a gap in a column that had none
 
 
@@ -48,9 +48,9 @@ def lasting_encoding(
     return learn_encoding(tame, categorical, scaling)
 
 
-def bounded(encoding: Encoding, rows: np.ndarray) -> np.ndarray:
-    """The encoded rows, with wild values clipped so that none outweighs a whole batch for long."""
-    return np.clip(encoding.apply(rows), -_FARTHEST, _FARTHEST)
+def bounded(encoding: Encoding, rows: np.ndarray, scaling: str) -> np.ndarray:
+    """The encoded rows, with wild values clipped so that a few spikes cannot outweigh the rest."""
+    return np.clip(encoding.apply(rows), *_BOUNDS[scaling])
 
 
 def pooled(

@@ -80,7 +80,7 @@ class Trained(ManyFeatures):
     def _train(self, rows: np.ndarray, y: np.ndarray | None) -> None:
         self.encoding = lasting_encoding(rows, self.categorical, self.scaling)
         self.reference = rows[:: -(-len(rows) // _KEPT)].copy()
-        self.learn(bounded(self.encoding, rows), y)
+        self.learn(bounded(self.encoding, rows, self.scaling), y)
         self.is_trained = True
 
     def watch(self, run: Run, signals: np.ndarray) -> tuple[list[Alarm], np.ndarray]:
@@ -94,7 +94,7 @@ class Trained(ManyFeatures):
                 start = done = start + self.training_size
                 continue
             places = run.places[done : done + _AT_ONCE]
-            x = bounded(self.encoding, run.rows[done : done + _AT_ONCE])
+            x = bounded(self.encoding, run.rows[done : done + _AT_ONCE], self.scaling)
             found = np.zeros(len(places), np.int8)
             alarm = self.judge(x, places, found)
             signals[places] = found

@@ -59,7 +59,7 @@ def two_classes():
 
 
 def errors_of(detector, network, x):
-    scaled = np.clip(detector.encoding.apply(x), -6, 6)
+    scaled = np.clip(detector.encoding.apply(x), -0.5, 1.5)
     return ((forward(network, scaled) - scaled) ** 2).mean(axis=1)
 
 
