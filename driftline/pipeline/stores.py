@@ -36,36 +36,57 @@ class RowStore(Stateful):
             return
         keep = np.flatnonzero(self._needed(HISTORY + unobserved))
         self.count, wanted = len(keep), len(keep) + room
-        if 3 * wanted <= 2 * self.rows.size:
-            for field in self.rows:
-                field[: self.count] = field[keep]
-            return
+        capacity = self.rows.size if 3 * wanted <= 2 * self.rows.size else 2 * wanted
+        memo = self._moved_memo(keep, capacity, self.layout.outputs)
+        self.rows = self.rows._replace(memo=memo)
         for name in Rows._fields:  # one at a time, so that the rows are never in memory twice
             old = getattr(self.rows, name)
-            field = np.empty((2 * wanted, *old.shape[1:]), old.dtype)
+            if old is memo:
+                continue
+            if len(old) == capacity:
+                old[: self.count] = old[keep]
+                continue
+            field = np.empty((capacity, *old.shape[1:]), old.dtype)
             np.take(old, keep, axis=0, out=field[: self.count], mode="clip")  # clip: no buffer
             self.rows = self.rows._replace(**{name: field})
 
     def grow(self, layout: Layout) -> None:
-        self.rows = widened(self.last(self.count), layout)
+        memo = self._moved_memo(np.arange(self.count), self.count, layout.outputs)
+        self.rows = widened(self.last(self.count)._replace(memo=memo), layout)
         self.layout = layout
 
     def state(self) -> State:
         needed = self._needed(HISTORY)
         rows = self.last(self.count)
-        return {**super().state(), "rows": (rows if needed.all() else rows.take(needed))._asdict()}
+        memo = rows.memo[rows.labelled_at == WAITING]
+        rows = rows._replace(memo=rows.memo[:, :0])
+        rows = rows if needed.all() else rows.take(needed)
+        return {**super().state(), "rows": rows._replace(memo=memo)._asdict()}
 
     def restore(self, state: State) -> None:
         shapes = [field.shape[1:] for field in self.rows]
         super().restore(state)
         rows, classes = self.rows, self.layout.classes
-        self.count = rows.size
+        self.count, waits = rows.size, rows.labelled_at == WAITING
+        require(len(rows.memo) == np.count_nonzero(waits), "a waiting row has no memo")
+        if not waits.all():
+            self.rows = rows._replace(memo=np.empty((rows.size, *rows.memo.shape[1:]), np.float32))
+            self.rows.memo[waits], rows = rows.memo, self.rows
         for field, shape in zip(rows, shapes, strict=True):
             require(field.shape == (rows.size, *shape), "stored rows have the wrong shape")
         codes = rows.x[:, self.layout.categorical]
         require(not np.any((codes < 0) | np.isinf(codes)), "a category code is out of range")
         for field in (rows.y, rows.chosen, rows.last_label) if classes else ():
             require_within(field[~np.isnan(field)], 0, classes, "a stored class")
+
+    def _moved_memo(self, keep: np.ndarray, capacity: int, outputs: int) -> np.ndarray:
+        """Memos are large, and only those of waiting rows are read again, so only those move."""
+        old = self.rows.memo
+        same = (capacity, outputs) == (len(old), old.shape[2])
+        memo = old if same else np.empty((capacity, old.shape[1], outputs), old.dtype)
+        waiting = np.flatnonzero(self.rows.labelled_at[keep] == WAITING)
+        memo[waiting] = _padded(old[keep[waiting]], outputs)
+        return memo
 
     def _needed(self, recent: int) -> np.ndarray:
         return np.arange(self.count) >= self.count - recent
