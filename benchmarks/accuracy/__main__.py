@@ -55,8 +55,8 @@ class Benchmark:
     def generated(self) -> None:
         self._compare("Generated drifts", self.streams(GENERATED), [0])
 
-    def unseen(self) -> None:
-        self._compare("Not used in design", self.streams(["gas_sensor", "kddcup99"]), DELAYS)
+    def more(self) -> None:
+        self._compare("Two more streams", self.streams(["gas_sensor", "kddcup99"]), DELAYS)
 
     def rare(self) -> None:
         head("MCC, with metric=mcc", "Stream", "Delay", "auto", "Best peer", "Its MCC")
@@ -143,7 +143,7 @@ class Benchmark:
         print(f"\nRatio: geometric mean {geometric_mean(ratios):.3f}, highest {max(ratios):.3f}")
 
 
-PARTS = ("long", "speed", "errors", "rare", "steady", "generated", "unseen", "ablation")
+PARTS = ("long", "speed", "errors", "rare", "steady", "generated", "more", "ablation")
 
 
 def main() -> None:
@@ -153,7 +153,9 @@ def main() -> None:
     parser.add_argument("--rows", type=int, default=ROWS, help="of each stream")
     parser.add_argument("--rounds", type=int, default=3, help="of each timing")
     parser.add_argument("--skip", nargs="+", default=[], help="peers not to run, by prefix: moa")
-    parser.add_argument("--cache", type=Path, default=Path("peer_cache.csv"), help="peers' scores")
+    parser.add_argument(
+        "--cache", type=Path, default=Path(".cache/peers.csv"), help="peers' scores"
+    )
     arguments = parser.parse_args()
     benchmark = Benchmark(arguments)
     with threadpool_limits(1):

@@ -138,6 +138,7 @@ class Scores:
         return self._known[key]
 
     def _keep(self, key: Key, score: Score) -> None:
+        self._cache.parent.mkdir(parents=True, exist_ok=True)
         with self._cache.open("a", newline="") as file:
             header = [] if file.tell() else [("stream", "delay", "peer", "rows", *Score._fields)]
             csv.writer(file).writerows([*header, (*key, *score)])

@@ -87,9 +87,15 @@ def _start(
         distances = np.abs(targets - base)
         unit = float(np.quantile(distances, 0.75) or distances.mean() or 1)
         targets = np.clip((targets - base) / unit, -1e6, 1e6)
-    answers = np.broadcast_to(answers[:, None], targets.shape)
-    singles = (part.astype(np.float32, order="C") for part in (targets, answers, weights, weights))
-    return base, unit, Progress(*singles, np.empty((width, 2)), np.zeros(len(targets)))
+    progress = Progress(
+        targets=targets.astype(np.float32, order="C"),
+        answers=np.repeat(answers.astype(np.float32)[:, None], len(weights), axis=1),
+        weights=weights.astype(np.float32),
+        spare=np.empty(len(weights), np.float32),
+        sums=np.empty((width, 2)),
+        due=np.zeros(len(targets)),
+    )
+    return base, unit, progress
 
 
 def _edges(x: np.ndarray, categorical: np.ndarray) -> np.ndarray:

@@ -104,9 +104,8 @@ class Blend(Model):
         """For the boosters alone, with the notes as they were served."""
         slots = np.arange(rows.size)
         memo = np.empty((rows.size, len(Booster.start_weights), self.layout.outputs), np.float32)
-        return Steps(
-            _inputs(rows, slots), labels, slots, slots, memo, self.layout.classes > 0, False
-        )
+        classify = self.layout.classes > 0
+        return Steps(_inputs(rows, slots), labels, slots, slots, memo, classify, lasting=False)
 
 
 def _inputs(rows: Rows, slots: np.ndarray) -> np.ndarray:

@@ -83,8 +83,9 @@ class Network(Member):
         output = widened(output, (2, layout.outputs, UNITS + 1))
         inputs, emphasis = widened(inputs, (count,)), widened(emphasis, (count,))
         self.arrays = Weights(hidden, output, inputs, emphasis, random)
-        singles = (np.zeros(size, np.float32) for size in (count + 2, UNITS, UNITS))
-        self._pass = Pass(np.zeros(count + 2, np.uint32), *singles, np.zeros(layout.outputs))
+        rows, values = np.zeros(count + 2, np.uint32), np.zeros(count + 2, np.float32)
+        units, slopes = np.zeros(UNITS, np.float32), np.zeros(UNITS, np.float32)
+        self._pass = Pass(rows, values, units, slopes, np.zeros(layout.outputs))
 
     def refresh(self, memory: Memory) -> None:
         share = memory.importance.copy()

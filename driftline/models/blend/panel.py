@@ -23,7 +23,8 @@ FOR_NUMBERS = (Booster, ChangeBooster, Neighbours, Network, NumberSequence)
 
 def seats(classes: int) -> list[tuple[type[Member], range]]:
     """Each kind of member, with the rows of the memo that hold its votes."""
-    seated, first = [], 0
+    seated: list[tuple[type[Member], range]] = []
+    first = 0
     for kind in FOR_CLASSES if classes else FOR_NUMBERS:
         seated.append((kind, range(first, first + len(kind.start_weights))))
         first += len(kind.start_weights)

@@ -35,6 +35,8 @@ class Herd(NamedTuple):
 
 
 class Prototypes(SpatialMember):
+    """For classes: votes once, by the nearest means."""
+
     name = "prototypes"
     start_weights = (0.1,)
     saved = ("arrays", "herd")
@@ -82,7 +84,7 @@ def _run(
         if np.isnan(label):
             vote(search, herd.y, count, steps, i, first)
             continue
-        at = (count - 1 - next_nearest(search.lanes, np.int32(-1))) & (SIZE - 1)
+        at = (count - 1 - int(next_nearest(search.lanes, np.int32(-1)))) & (SIZE - 1)
         at = known if known < SIZE else _claim(herd, at, label)
         herd.y[at], herd.mass[at] = label, min(herd.mass[at] + 1, MOST_MASS)
         herd.expiry[at] = known + SHELTER * herd.mass[at]

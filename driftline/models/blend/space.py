@@ -143,7 +143,7 @@ def vote(search: Search, y: np.ndarray, count: int, steps: Steps, i: int, row: i
     for rank in range(min(NEAREST, count)):
         key = next_nearest(search.lanes, key)
         label = y[(count - 1 - (key & (AGES - 1))) & (len(y) - 1)]
-        distance = np.int32(key & -AGES).view(np.float32)
+        distance = float(np.int32(key & -AGES).view(np.float32))
         least = least if rank else distance
         weight = math.exp(-SHARPNESS * (distance - least) / (distance + 1e-9))
         total += weight

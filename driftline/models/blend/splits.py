@@ -1,6 +1,6 @@
 """Grows one of the booster's trees, level by level, from histograms of the binned inputs."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -39,7 +39,7 @@ def grow_tree(
         states[node] = COUNTED if node == 1 else CLOSED
     for i in range(len(nodes)):
         nodes[i] = 1
-    level = np.int64(1)  # its first node
+    level: Any = np.int64(1)  # its first node; a literal would compile `_sum_level` twice
     while level < len(tests):
         _sum_level(ground, level, picked, offered)
         for node in range(level, 2 * level):
