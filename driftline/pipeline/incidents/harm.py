@@ -34,6 +34,9 @@ def assess(labelled: Rows, classes: int, since: int, unproven: Rows | None = Non
     """`unproven` holds the rows served since, unless it was the errors that raised the alarm."""
     errors = row_errors(labelled, classes)
     is_known = ~np.isnan(errors)
+    if unproven is None and labelled.size:
+        # The few errors that tipped the alarm would overstate the harm.
+        since = min(since, int(labelled.number[-_LEAST_LABELS:].min()))
     earlier = np.flatnonzero(is_known & (labelled.number < since))[-_MOST_BEFORE:]
     before, after = errors[earlier], errors[is_known & (labelled.number >= since)]
     if len(before) < _LEAST_LABELS:
