@@ -58,7 +58,7 @@ class Loop(Stateful):
         self.layout = Layout()
         self.pending = Pending(parts.model.blank_rows())
         self.trainer = Trainer(options, parts)
-        self.monitor = Monitor(parts.detector, options, self.schema, self.trainer.supervision)
+        self.monitor = Monitor(parts.detector, options, self.trainer.supervision)
         self.decision = Decision(options)
         self.timeline = Timeline()
         self.diagnostics = Diagnostics(options, self.schema)

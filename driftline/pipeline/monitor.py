@@ -15,7 +15,6 @@ from driftline.pipeline.incidents.desk import Desk, Excerpt, Sighting, moves
 from driftline.pipeline.incidents.harm import add_harm, assess
 from driftline.pipeline.options import Options
 from driftline.pipeline.scene import Scene, row_errors
-from driftline.pipeline.schema import Schema
 from driftline.pipeline.stores import HISTORY
 from driftline.pipeline.supervision import Supervision
 
@@ -48,9 +47,7 @@ class _Raised(NamedTuple):
 class Monitor(Stateful):
     saved = ("detector", "desk", "errors_from", "is_unused", "is_harmful", "reference")
 
-    def __init__(
-        self, detector: Detector, options: Options, schema: Schema, supervision: Supervision
-    ) -> None:
+    def __init__(self, detector: Detector, options: Options, supervision: Supervision) -> None:
         self.detector, self._supervision = detector, supervision
         self._watch = "errors" if detector.watches == "errors" else options.watch
         self._per_row: Detector | None = None
