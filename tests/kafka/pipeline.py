@@ -14,7 +14,7 @@ from functools import cached_property, partial
 from pathlib import Path
 
 import psutil
-from confluent_kafka.admin import AdminClient
+from confluent_kafka.admin import AdminClient, NewTopic
 
 from benchmarks import kafka_traffic as traffic
 from driftline.adapters.kafka.clients import choose_client
@@ -146,6 +146,14 @@ class Pipeline:
         settings = self.settings(**options)
         with closing(choose_client(settings).admin()) as admin:
             ensure_topics(admin, settings, create_renamed_inputs=True)
+
+    def create_by_hand(self, partitions, **config):
+        """`partitions` is by role."""
+        new = {self.topic(role): count for role, count in partitions.items()}
+        asked = [NewTopic(topic, count, **config) for topic, count in new.items()]
+        for creation in self.admin.create_topics(asked).values():
+            creation.result()
+        wait_until(lambda: new.keys() <= self.admin.list_topics(timeout=60).topics.keys())
 
     def traffic(self, size, drift_every=1_500, delay=100):
         return list(traffic.interleaved(self.name, traffic.stream(size, drift_every), delay))

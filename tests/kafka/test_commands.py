@@ -8,7 +8,6 @@ import sys
 import httpx
 import polars as pl
 import pytest
-from confluent_kafka.admin import NewTopic
 from prometheus_client.parser import text_string_to_metric_families
 
 from benchmarks import kafka_traffic as traffic
@@ -92,9 +91,7 @@ def test_topics_makes_what_is_missing_and_refuses_unsound_layouts(pipeline, comm
     def topics(**options):
         return command("topics", *pipeline.flags(**options))
 
-    existing = [NewTopic(pipeline.topic(role), n) for role, n in [("two", 2), ("three", 3)]]
-    for creation in pipeline.admin.create_topics(existing).values():
-        creation.result()
+    pipeline.create_by_hand({"two": 2, "three": 3})
     two, three = pipeline.topic("two"), pipeline.topic("three")
     assert_refused(topics(events_topic=two, labels_topic=three, shards=2), "miss their events")
     assert_refused(topics(events_topic=two, shards=3), "too few for 3 shards")

@@ -2,7 +2,6 @@
 
 import pytest
 from confluent_kafka import ConsumerGroupTopicPartitions
-from confluent_kafka.admin import NewTopic
 
 from benchmarks import kafka_traffic as traffic
 from driftline import Stealthy
@@ -13,10 +12,7 @@ from tests.kafka.pipeline import STEADY, wait_until
 
 def test_one_model_sees_all_partitions_in_the_order_of_their_timestamps(pipeline, monkeypatch):
     monkeypatch.setattr("driftline.adapters.kafka.intake.BUFFER_BYTES", 300_000)  # forces pauses
-    counts = {"events": 3, "labels": 2}
-    new = [NewTopic(pipeline.topic(role), count) for role, count in counts.items()]
-    for creation in pipeline.admin.create_topics(new).values():
-        creation.result()
+    pipeline.create_by_hand({"events": 3, "labels": 2})
     pipeline.create()
     messages = pipeline.traffic(6_000)
     pipeline.send(messages)
@@ -27,10 +23,7 @@ def test_one_model_sees_all_partitions_in_the_order_of_their_timestamps(pipeline
 
 def test_bad_messages_are_dead_lettered_with_the_reason_and_passed_once(pipeline):
     roomy = {"max.message.bytes": str(3 * MAX_MESSAGE_BYTES)}
-    (creation,) = pipeline.admin.create_topics(
-        [NewTopic(pipeline.topic("events"), 1, config=roomy)]
-    ).values()
-    creation.result()
+    pipeline.create_by_hand({"events": 1}, config=roomy)
     pipeline.create()
     bad = [
         ("events", b'{"id": 1, "x": ', "not valid JSON"),
