@@ -1,11 +1,12 @@
-"""python -m benchmarks.serving [--seconds N] [--rounds N] [OPTIONS OF SERVE]; needs wrk."""
+"""python -m benchmarks.serving [--seconds N] [--rounds N]; needs wrk."""
 
 import argparse
+import contextlib
 import itertools
-import statistics
 import sys
 import tempfile
 import time
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -19,11 +20,14 @@ PEER_STYLES = ("plain", "typed", "bare")
 _runs = itertools.count()
 
 
-def train(server: Running) -> None:
+@contextlib.contextmanager
+def trained_server(state: Path, *options: str) -> Iterator[Running]:
     rows = events(TRAINING_ROWS, seed=0)
-    for start in range(0, len(rows), 500):
-        server.http.post("/predict", json=rows[start : start + 500]).raise_for_status()
-        server.wait_for_fits()
+    with running(serve_command("--state", str(state), *options)) as server:
+        for start in range(0, len(rows), 1_000):
+            server.http.post("/predict", json=rows[start : start + 1_000]).raise_for_status()
+            server.wait_for_fits()
+        yield server
 
 
 def rates(server: Running, bodies: Path, connections: int, seconds: int) -> tuple[float, float]:
@@ -54,34 +58,31 @@ def compare(ours: Running, peer: Running, folder: Path, seconds: int, rounds: in
 def latency(
     server: Running, bodies: Path, connections: int, seconds: int, refit: bool
 ) -> tuple[Load, float]:
-    """The load, and the share of the time for which a fit was under way."""
-    fitting = []
+    """The load, and the share of its time for which a fit was running."""
+    before = server.seconds_fitting()
     with ThreadPoolExecutor(1) as pool:
         load = pool.submit(send, server.url, bodies, connections, seconds, next(_runs))
         while not load.done():
-            fitting.append(server.http.get("/status").json()["fitting"])
-            if refit and not fitting[-1]:
+            # Asked in the idle runs too, so that only the fits differ.
+            if not server.http.get("/status").json()["fitting"] and refit:
                 server.http.post("/models/retrain").raise_for_status()
-            time.sleep(0.1)
+            time.sleep(0.02)
     server.wait_for_fits()
-    return load.result(), statistics.mean(fitting)
+    return load.result(), min((server.seconds_fitting() - before) / seconds, 1)
 
 
-def during_fits(server: Running, folder: Path, seconds: int, rounds: int) -> None:
-    print("| Connections | p99 idle, ms | p99 with fits, ms | Ratio | Time fitting |")
-    print("|--:|--:|--:|--:|--:|")
+def during_fits(model: str, folder: Path, seconds: int, rounds: int) -> None:
     bodies = write_bodies(folder / "bodies", 1, labelled=False)
-    for connections in CONNECTIONS:
-        figures = []
-        for _ in range(rounds):
-            quiet, _ = latency(server, bodies, connections, seconds, refit=False)
-            loaded, share = latency(server, bodies, connections, seconds, refit=True)
-            figures.append((quiet.p99_ms, loaded.p99_ms, share))
-        idle, busy, share = map(statistics.median, zip(*figures, strict=True))
-        print(
-            f"| {connections} | {idle:.2f} | {busy:.2f} | {busy / idle:.1f}x | {share:.0%} |",
-            flush=True,
-        )
+    with trained_server(folder / model, "--model", model) as server:
+        for connections in CONNECTIONS:
+            figures = []
+            for _ in range(rounds):
+                quiet, _ = latency(server, bodies, connections, seconds, refit=False)
+                loaded, share = latency(server, bodies, connections, seconds, refit=True)
+                figures.append((quiet.p99_ms, loaded.p99_ms, share))
+            idle, busy, share = np.median(figures, axis=0)
+            cells = f"{idle:.1f} | {busy:.1f} | {busy / idle:.1f}x | {share:.0%}"
+            print(f"| `{model}` | {connections} | {cells} |", flush=True)
 
 
 def main() -> None:
@@ -89,19 +90,20 @@ def main() -> None:
     parser.add_argument("--seconds", type=int, default=3, help="of each run of wrk")
     parser.add_argument("--rounds", type=int, default=3, help="the median is shown")
     parser.add_argument("--only", choices=["latency", "rates"])
-    arguments, options = parser.parse_known_args()
-    length = arguments.seconds, arguments.rounds
-    with (
-        tempfile.TemporaryDirectory() as folder,
-        running(serve_command("--state", f"{folder}/state", *options)) as ours,
-    ):
-        train(ours)
-        if arguments.only != "rates":
-            during_fits(ours, Path(folder), *length)
+    arguments = parser.parse_args()
+    with tempfile.TemporaryDirectory() as name:
+        folder, length = Path(name), (arguments.seconds, arguments.rounds)
         if arguments.only != "latency":
-            with running([sys.executable, "-m", "benchmarks.serving.peer"]) as peer:
-                print()
-                compare(ours, peer, Path(folder), *length)
+            with (
+                trained_server(folder / "state") as ours,
+                running([sys.executable, "-m", "benchmarks.serving.peer"]) as peer,
+            ):
+                compare(ours, peer, folder, *length)
+        if arguments.only != "rates":
+            print("\n| Model | Connections | p99 idle, ms | With fits | Ratio | Time fitting |")
+            print("|---|--:|--:|--:|--:|--:|")
+            for model in ("auto", "lightgbm"):
+                during_fits(model, folder, *length)
 
 
 if __name__ == "__main__":

@@ -23,6 +23,10 @@ class Running(NamedTuple):
         family = [self.process, *self.process.children(recursive=True)]
         return sum(sum(member.cpu_times()[:4]) for member in family)
 
+    def seconds_fitting(self) -> float:
+        metrics = self.http.get("/metrics").text
+        return float(metrics.partition("\ndriftline_fit_seconds_sum ")[2].split()[0])
+
     def wait_for_fits(self) -> None:
         while self.http.get("/status").json()["fitting"]:
             time.sleep(0.02)
