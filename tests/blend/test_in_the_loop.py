@@ -108,6 +108,7 @@ def test_the_labels_correct_probabilities_that_are_far_too_sure():
     y, said = rng.random(4000) < expit(odds), expit(6 * odds + 8)
     rows = Rows.blank(4000, Layout(classes=2))._replace(y=y * 1.0, answer=np.c_[1 - said, said])
     window = Window(rows.take(slice(0)), Span(4000, timed=False), 0)
+    window.grow(Layout(classes=2))
     window.append(rows)
     decision = Decision(Options(metric="mcc"))
     decision.grow(2, 1)
