@@ -11,6 +11,7 @@ from driftline.adapters.live.messages import Batch, ColumnBatch
 from driftline.core.errors import DataError, StateError
 from driftline.pipeline.archive import refusing_damage
 from driftline.pipeline.fitting import FitResult
+from driftline.pipeline.predictions import Predictions
 from driftline.pipeline.stealthy import Stealthy
 
 Action = Literal["rollback", "pin", "unpin", "retrain"]
@@ -78,11 +79,15 @@ def unpack(data: bytes) -> Entry:
         raise StateError(f"the journal is damaged, or of a later release: {error}") from None
 
 
+def process(loop: Stealthy, batch: Batch | ColumnBatch, skip_bad: bool) -> Predictions:
+    return loop.process(batch.rows, batch.ids, batch.label_ids, batch.labels, batch.after, skip_bad)
+
+
 def apply(loop: Stealthy, entry: Entry) -> None:
     """Make an entry's call. It never fits: a fit's result is an entry of its own."""
     match entry:
         case Batch() | ColumnBatch():
-            loop.process(*msgspec.structs.astuple(entry), skip_bad=True)
+            process(loop, entry, skip_bad=True)
         case Install():
             loop.install(entry.result())
         case Command("rollback", version):

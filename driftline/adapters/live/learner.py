@@ -7,7 +7,7 @@ from collections.abc import Callable
 import msgspec
 
 from driftline.adapters.live.fits import BackgroundFit, Fitter, fit_here
-from driftline.adapters.live.journal import Command, Entry, Store, apply, pack, replay
+from driftline.adapters.live.journal import Command, Entry, Store, apply, pack, process, replay
 from driftline.adapters.live.messages import Batch, ColumnBatch
 from driftline.adapters.live.metrics import Metrics
 from driftline.adapters.live.start import live_loop
@@ -59,9 +59,7 @@ class Learner:
         """Without `skip_bad`, a bad row or label raises RowError and nothing changes."""
         self.anchor()
         started = time.perf_counter()
-        predictions = self.loop.process(
-            batch.rows, batch.ids, batch.label_ids, batch.labels, batch.after, skip_bad=skip_bad
-        )
+        predictions = process(self.loop, batch, skip_bad)
         self._replay_seconds += time.perf_counter() - started
         self._append(batch)
         return predictions
