@@ -59,8 +59,12 @@ class Configured:
         return {name: getattr(self, name) for name in setting_types(type(self))}
 
 
-@cache
 def setting_types(cls: type) -> dict[str, Any]:
+    return _setting_types(cls)
+
+
+@cache
+def _setting_types(cls: type) -> dict[str, Any]:
     hints = type_hints(cls, include_extras=True)
     return {field.name: hints[field.name] for field in dataclasses.fields(cls) if field.init}
 

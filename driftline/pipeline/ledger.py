@@ -141,7 +141,7 @@ class Ledger(Stateful):
 
     def _meet_no_waiting_id(self, key: str, label: float) -> int | None:
         """The label is for a row that goes by its number, a repeat, or early."""
-        number = int(key) if key.isdecimal() and str(int(key)) == key else None
+        number = int(key) if key.isdecimal() and str(int(key)) == key else -1
         if number in self.waiting:
             return self.waiting.pop(number)
         if key in self._recent or number in self._recent or key in self.early:
@@ -166,7 +166,8 @@ class Ledger(Stateful):
 
 def read_ids(ids: list[Any], field: str, is_label: bool) -> tuple[list[Any], list[RowError]]:
     """Ids as text, None for a row without one, and SKIP for each that is rejected."""
-    keys, rejected = [], []
+    keys: list[Any] = []
+    rejected = []
     for index, given in enumerate(ids):
         if type(given) is str and 0 < len(given) <= MAX_TEXT:
             keys.append(given)

@@ -225,7 +225,7 @@ class Loop(Stateful):
         return self.run(batch, Steps(np.array(subjects, np.int64), np.array(labels)))
 
     def _run_segment(
-        self, batch: tuple[np.ndarray, ...], steps: Steps, start: int, served: Answers
+        self, batch: step.BatchArrays, steps: Steps, start: int, served: Answers
     ) -> tuple[int, int]:
         pending, window, left = self.pending, self.trainer.window, len(steps.label) - start
         pending.reserve(min(left, ROWS_PER_CHECKPOINT), self._new_rows)

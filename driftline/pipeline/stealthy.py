@@ -9,6 +9,7 @@ import numpy as np
 
 from driftline import detectors, models, policies
 from driftline.core.atomic import atomic_write
+from driftline.core.component import Registry
 from driftline.core.errors import DataError, SettingError, StateError
 from driftline.core.state import State, require_within
 from driftline.pipeline import archive
@@ -26,7 +27,7 @@ from driftline.pipeline.status import Status, status_of
 from driftline.pipeline.steps import Answers
 from driftline.pipeline.versions import Version
 
-_REGISTRIES = (models.registry, detectors.registry, policies.registry)
+_REGISTRIES: tuple[Registry[Any], ...] = (models.registry, detectors.registry, policies.registry)
 
 
 class Stealthy:
@@ -237,7 +238,7 @@ class Stealthy:
         """What `save` writes, as JSON values and arrays. It shares memory with the loop."""
         options, parts = self.options.settings(), {}
         for registry, part in zip(_REGISTRIES, self._parts(), strict=True):
-            options[registry.kind] = registry.name_of(part)  # type: ignore[arg-type]
+            options[registry.kind] = registry.name_of(part)
             parts[registry.kind] = part.settings()
         state = {"loop": self.loop.state(), "ledger": self.ledger.state()}
         return {"options": options, "settings": parts, **state}

@@ -14,6 +14,8 @@ ROWS, LABELS, DROPPED, LAST_LABEL, LAST_TIME, LABEL_TIME = range(6)
 MODEL, RUNNING_MEAN, STAND_IN = range(3)
 DONE, NEW_COLUMN, NEW_CLASS, CHECKPOINT = range(4)
 
+BatchArrays = tuple[np.ndarray, np.ndarray, np.ndarray]  # a Batch's x, time and widths
+
 
 class Steps(NamedTuple):
     """Predictions and labels in the order in which they happen."""
@@ -54,7 +56,7 @@ def admit(
     pending: Rows,
     count: int,
     tally: np.ndarray,
-    batch: tuple[np.ndarray, np.ndarray, np.ndarray],
+    batch: BatchArrays,
     steps: Steps,
     start: int,
     codes: np.ndarray,

@@ -1,5 +1,7 @@
 """Where rows are kept: waiting for their labels, and then in the training window."""
 
+from typing import ClassVar
+
 import numpy as np
 
 from driftline.core.limits import MAX_WINDOW
@@ -14,7 +16,7 @@ WAITING, EXPIRED, CLAIMED = -1, -2, -3  # `labelled_at` before a label is learne
 class RowStore(Stateful):
     """Rows in order of arrival. Those no longer needed are dropped when room runs out."""
 
-    saved = ("rows",)
+    saved: ClassVar[tuple[str, ...]] = ("rows",)
     resizable = ("rows",)
 
     def __init__(self, blank: Rows) -> None:
@@ -157,7 +159,7 @@ class ClassBuffer(RowStore):
     def is_full(self) -> bool:
         """Two full classes are enough, so that a third, very rare one cannot block training."""
         counts = np.bincount(self.rows.y[: self.count].astype(np.int64))
-        return np.count_nonzero(counts >= self._per_class) >= 2
+        return int(np.count_nonzero(counts >= self._per_class)) >= 2
 
     def _needed(self, recent: int) -> np.ndarray:
         y = self.rows.y[: self.count]
