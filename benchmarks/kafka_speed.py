@@ -160,7 +160,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", default=list(parts))
     parser.add_argument("--workers", nargs="+", default=["hand-written", "quix", *CLIENTS])
-    parser.add_argument("--events", type=int, default=200_000, help="for throughput")
+    parser.add_argument("--events", type=int, default=300_000, help="for throughput")
     parser.add_argument("--seconds", type=int, default=60, help="for latency")
     parser.add_argument("--bootstrap", help="a running broker, instead of one of its own")
     arguments = parser.parse_args()

@@ -180,6 +180,11 @@ class Client(ABC):
         return text
 
 
+def reader_settings(partitions: int) -> dict[str, Any]:
+    # At the clients' default of 1 MB, a snapshot would come one chunk to a request.
+    return {"max.partition.fetch.bytes": max((8 << 20) // partitions, 1 << 20)}
+
+
 def member_settings(group: str, session_seconds: float) -> dict[str, Any]:
     return {
         "group.id": group,

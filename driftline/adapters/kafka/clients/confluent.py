@@ -34,6 +34,7 @@ from driftline.adapters.kafka.clients.base import (
     Records,
     Refused,
     member_settings,
+    reader_settings,
 )
 from driftline.core.errors import DriftlineError, SettingError
 
@@ -166,7 +167,7 @@ class ConfluentReader:
         self._partitions: dict[tuple[str, int], Partition] = {p: p for p in offsets}
         # librdkafka demands a group's name, but this consumer never joins or commits.
         unused = {"group.id": client.name, "auto.offset.reset": "error"}
-        self._consumer = client.build(Consumer, _CONSUMER | unused)
+        self._consumer = client.build(Consumer, _CONSUMER | unused | reader_settings(len(offsets)))
         self._consumer.assign([TopicPartition(*p, offset) for p, offset in offsets.items()])
 
     def poll(self, limit: int, seconds: float) -> list[Message]:

@@ -30,6 +30,7 @@ from driftline.adapters.kafka.clients.base import (
     Records,
     Refused,
     member_settings,
+    reader_settings,
 )
 from driftline.adapters.settings.kafka import Connection
 from driftline.core.errors import SettingError, unknown
@@ -160,7 +161,8 @@ class KafkaPythonAdmin:
 class KafkaPythonReader:
     def __init__(self, client: KafkaPython, offsets: Mapping[Partition, int]) -> None:
         self._client = client
-        self._consumer = client.build(KafkaConsumer, _CONSUMER | {"auto.offset.reset": "none"})
+        settings = reader_settings(len(offsets)) | {"auto.offset.reset": "none"}
+        self._consumer = client.build(KafkaConsumer, _CONSUMER | settings)
         self._consumer.assign([TopicPartition(*partition) for partition in offsets])
         for partition, offset in offsets.items():
             self._consumer.seek(TopicPartition(*partition), offset)
