@@ -45,9 +45,7 @@ class Pace(Policy):
         age = np.arange(rows.size)[::-1]
         # Where refits have stopped helping, old rows are as good as new ones.
         half_life = max(HALF_LIFE, rows.size / 3) * max(self.stride / USUAL, 1)
-        weights = 0.5 ** (age / half_life) * np.exp(
-            -SEVERITY * _later_shocks(rows, occasion)
-        )
+        weights = 0.5 ** (age / half_life) * np.exp(-SEVERITY * _later_shocks(rows, occasion))
         # Not every model heeds weights, so rows that hardly count are left out.
         return np.where(weights > NEGLIGIBLE, weights, 0.0)
 

@@ -57,6 +57,10 @@ class Server:
     def status(self):
         return self.http.get("/status").json()
 
+    def settled_status(self):
+        """Once no fit is under way, nothing changes between requests."""
+        return wait_for(lambda: not (status := self.status())["fitting"] and status)
+
     def kill(self):
         self.process.kill()
         self.process.wait()

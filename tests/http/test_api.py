@@ -65,7 +65,7 @@ def test_a_label_may_come_before_its_row(server):
     ],
 )
 def test_a_bad_object_is_named_and_nothing_changes(server, path, bad, field):
-    before = server.status()
+    before = server.settled_status()
     good = [{"id": "p", "a": 0.5, "unseen": 1}] * (path == "/predict") or [{"id": "p", "y": "no"}]
     response = server.http.post(path, json=[*good, {"id": "q", "y": "yes"}, bad])
     assert response.status_code == 422
@@ -126,7 +126,7 @@ def test_endless_headers_are_cut_off(server):
     ],
 )
 def test_another_site_can_neither_drive_nor_read_it(server, headers):
-    before = server.status()
+    before = server.settled_status()
     for path in ("/predict", "/labels", "/models/pin"):
         response = server.http.post(path, content=b'{"id": "o", "y": "no"}', headers=headers)
         assert response.status_code == 403
