@@ -132,6 +132,7 @@ def _send_steadily(rig: Rig, name: str, events: int) -> np.ndarray:
         time.sleep(max(due - time.monotonic(), 0))
         for topic, key, value, _ in part:
             sender.produce(topic, value, key)
+        sender.poll(0)
         count = sum(message.topic.endswith(".events") for message in part)
         sent += [due] * count
         due += count / RATE

@@ -13,7 +13,9 @@ from driftline.evaluation import demo
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder:
         file = Path(folder) / "deliveries.csv"
-        pl.DataFrame(demo.deliveries(), nan_to_null=True).write_csv(file)
+        columns = demo.deliveries()
+        columns[demo.TIME] = columns[demo.TIME].astype("datetime64[ms]")  # polars has no seconds
+        pl.DataFrame(columns, nan_to_null=True).write_csv(file)
         stream = ["--target", demo.TARGET, "--time", demo.TIME, "--label-delay", demo.LABEL_DELAY]
         # New ids on each run, or a second one would count as repeats of the first.
         ids = ["--id-prefix", f"{time.time():.0f}-"]
