@@ -60,11 +60,11 @@ def demo(settings: Settings) -> None:
     check_outputs(None, settings.report)
     from driftline.adapters import report
     from driftline.adapters.cli.summary import print_demo, print_json
-    from driftline.evaluation.demo import LABEL_DELAY, ROWS, run_demo
+    from driftline.evaluation.demo import LABEL_DELAY, ROWS, rehearse_model, run_demo
 
     settings.stealthy()
     say(f"Will a delivery be late? {ROWS:,} generated orders, each labelled {LABEL_DELAY} later.")
-    with announcing_compilation(), progress("Running", 2 * ROWS) as advance:
+    with announcing_compilation(rehearse_model), progress("Running", 2 * ROWS) as advance:
         result = run_demo(lambda piece: advance(len(piece.truth)), **settings.given_of(Options))
     if settings.report:
         write_atomically(settings.report, report.render(report.demo_page(result)))

@@ -56,8 +56,13 @@ def progress(description: str, total: int) -> Iterator[Callable[[int], None]]:
 
 
 @contextmanager
-def announcing_compilation() -> Iterator[None]:
-    """Explain the wait, once, if a kernel turns out not to be cached."""
+def announcing_compilation(meanwhile: Callable[[], object] | None = None) -> Iterator[None]:
+    """Explain the wait, once, if a kernel turns out not to be cached.
+
+    `meanwhile` then runs on another core, to put kernels that are needed later into the cache.
+    """
+    from multiprocessing import get_context
+
     from numba.core import event
 
     class Announcer(event.Listener):
@@ -67,6 +72,8 @@ def announcing_compilation() -> Iterator[None]:
             if not self.has_spoken:
                 self.has_spoken = True
                 say("Compiling for this machine. It happens once; later runs start at once.")
+                if meanwhile:
+                    get_context("spawn").Process(target=meanwhile, daemon=True).start()
 
         def on_end(self, event: object) -> None:
             pass
