@@ -126,5 +126,5 @@ class Kafka:
             kafka_traffic.produce(kafka_traffic.producer(self._bootstrap), sent)
         start = partial(new_loop, settings.of(Options), {}, None)
         started = time.process_time()
-        Worker(settings, client, start, lambda loop: None).run(threading.Event())
+        Worker(settings, client, start, {}).run(threading.Event())
         return (time.process_time() - started) / data.size

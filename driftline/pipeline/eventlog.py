@@ -9,6 +9,7 @@ import msgspec
 
 from driftline.core.state import State, Stateful
 from driftline.pipeline.events import Drift, Event, Fit
+from driftline.pipeline.options import Options
 
 logger = logging.getLogger("driftline")
 
@@ -16,10 +17,10 @@ logger = logging.getLogger("driftline")
 class EventLog(Stateful):
     saved = ("count", "drifts", "retrains", "rejected_fits", "failed_fits")
 
-    def __init__(self, size: int, verbose: bool) -> None:
-        self.recent: deque[Event] = deque(maxlen=size)
+    def __init__(self, options: Options) -> None:
+        self.recent: deque[Event] = deque(maxlen=options.max_events)
         self.listeners: list[Callable[[Event], object]] = []
-        self._level = logging.WARNING if verbose else logging.DEBUG
+        self._options = options
         self.count = self.drifts = self.retrains = self.rejected_fits = self.failed_fits = 0
 
     def add(self, event: Event) -> None:
@@ -31,7 +32,8 @@ class EventLog(Stateful):
             self.rejected_fits += event.outcome == "rejected"
             self.failed_fits += event.outcome == "failed"
         summary = getattr(event, "summary", "")
-        logger.log(self._level, "row %d, %s: %s", event.row, type(event).__name__, summary)
+        level = logging.WARNING if self._options.verbose else logging.DEBUG
+        logger.log(level, "row %d, %s: %s", event.row, type(event).__name__, summary)
         for listener in self.listeners:
             listener(event)
 

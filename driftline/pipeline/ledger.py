@@ -33,8 +33,7 @@ class Ledger(Stateful):
 
     def __init__(self, options: Options, slack: int) -> None:
         # The loop decides which rows expire; it may hold `slack` more than the limit for a while.
-        self._max_waiting = options.max_pending + slack
-        self._max_early, self._memory = options.max_early_labels, options.id_memory
+        self._options, self._slack, self._memory = options, slack, options.id_memory
         self.waiting: OrderedDict[Key, int] = OrderedDict()  # id: row number
         self.early: OrderedDict[str, float] = OrderedDict()  # id: label
         self._recent: OrderedDict[Key, int] = OrderedDict()  # id: serial
@@ -51,7 +50,7 @@ class Ledger(Stateful):
         new: list[int] = []
         repeats: list[tuple[int, int]] = []
         waiting, early, recent = self.waiting, self.early, self._recent
-        memory, most_waiting, nan = self._memory, self._max_waiting, math.nan
+        memory, most_waiting, nan = self._memory, self._options.max_pending + self._slack, math.nan
         self.bypassed = bypassed = number - self.serial
         done = 0
         for after, label_id, label in [*labels, (len(ids), SKIP, math.nan)]:
@@ -76,7 +75,7 @@ class Ledger(Stateful):
                     values.append(early.pop(str(key)))
                 else:
                     waiting[key] = number
-                    if len(waiting) > most_waiting:
+                    while len(waiting) > most_waiting:
                         waiting.popitem(False)
                 number += 1
             done = after
@@ -148,7 +147,7 @@ class Ledger(Stateful):
             self.repeated_labels += 1
             return None
         self.early[key] = label
-        if len(self.early) > self._max_early:
+        while len(self.early) > self._options.max_early_labels:
             self.early.popitem(last=False)
             self.expired_labels += 1
         return None

@@ -62,7 +62,7 @@ class Loop(Stateful):
         self.decision = Decision(options)
         self.timeline = Timeline()
         self.diagnostics = Diagnostics(options, self.schema)
-        self.log = EventLog(options.max_events, options.verbose)
+        self.log = EventLog(options)
         # With no alarms to act on and no threshold to tune, stopping often would only cost time.
         is_calm = isinstance(parts.detector, Inactive) and options.metric == "accuracy"
         self._react_every = ROWS_PER_CHECKPOINT if is_calm else options.react_every

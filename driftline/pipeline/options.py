@@ -6,6 +6,9 @@ from driftline.core.settings import Configured, Count, NonNegativeInt, Probabili
 
 ColumnKind = Literal["numeric", "categorical", "time", "ignore"]
 
+# What was learned does not depend on these, so a running loop can take new values.
+ADJUSTABLE = ("max_pending", "max_early_labels", "keep_versions", "check_rows", "verbose")
+
 
 class Options(Configured):
     model: Any = option("auto", "The model that predicts.")

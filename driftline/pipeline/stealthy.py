@@ -10,7 +10,7 @@ import numpy as np
 from driftline import detectors, models, policies
 from driftline.core.atomic import atomic_write
 from driftline.core.component import Registry
-from driftline.core.errors import DataError, SettingError, StateError
+from driftline.core.errors import DataError, SettingError, StateError, unknown
 from driftline.core.state import State, require_within
 from driftline.pipeline import archive
 from driftline.pipeline.components import Components, assemble
@@ -21,7 +21,7 @@ from driftline.pipeline.inputs import as_table
 from driftline.pipeline.intake import take_in
 from driftline.pipeline.ledger import Ledger
 from driftline.pipeline.loop import ROWS_PER_CHECKPOINT, Loop
-from driftline.pipeline.options import Options
+from driftline.pipeline.options import ADJUSTABLE, Options
 from driftline.pipeline.predictions import Prediction, Predictions
 from driftline.pipeline.status import Status, status_of
 from driftline.pipeline.steps import Answers
@@ -191,6 +191,15 @@ class Stealthy:
         if trainer.schedule.request is None:
             trainer.schedule.ask("request", loop.now)
             loop.resume()
+
+    def adjust(self, **changes: Any) -> None:
+        """Change options on which nothing learned depends, such as `max_pending`."""
+        if fixed := changes.keys() - set(ADJUSTABLE):
+            raise unknown("adjustable option", min(fixed), ADJUSTABLE)
+        checked = Options(**changes)
+        self.loop.observe()
+        for name in changes:
+            setattr(self.options, name, getattr(checked, name))
 
     @property
     def wanted_fit(self) -> int | None:

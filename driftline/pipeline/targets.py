@@ -26,7 +26,6 @@ class Targets(Stateful):
 
     def __init__(self, options: Options, tasks: tuple[str, ...]) -> None:
         self._options = options
-        self._field = options.target or "label"
         self.task: str = tasks[0] if len(tasks) == 1 else options.task
         self._guessed = self.task == "auto"  # rather than stated
         self.spellings: list[Any] = []  # by ticket
@@ -59,7 +58,8 @@ class Targets(Stateful):
             try:
                 encoded[index] = _unless_missing(convert, label)
             except BadValue as error:
-                rejected.append(RowError(index, self._field, str(error), is_label=True))
+                field = self._options.target or "label"
+                rejected.append(RowError(index, field, str(error), is_label=True))
         return encoded, rejected
 
     def mark(self) -> tuple[str, int]:

@@ -50,7 +50,7 @@ class Trainer(Stateful):
         self.memory = NormaliserMemory(options.normaliser_memory)
         self.supervision = Supervision(parts.detector, blank)
         self.schedule = Schedule(options, model.needs_fit)
-        self.versions = Versions(model, options.keep_versions)
+        self.versions = Versions(model, options)
         self.trained_through = 0
         self.mean_label = np.full(1, np.nan)  # of the serving model's training rows
         self.is_obsolete = False  # drift has set the serving model aside

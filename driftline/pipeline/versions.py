@@ -11,6 +11,7 @@ from driftline.core.state import State, Stateful, require
 from driftline.models import Model
 from driftline.pipeline.components import model_state, restored_model
 from driftline.pipeline.events import Check
+from driftline.pipeline.options import Options
 
 
 class Version(msgspec.Struct):
@@ -29,9 +30,9 @@ class Versions(Stateful):
     saved = ("serving", "newest", "since", "pinned", "used")
     resizable = ("used",)
 
-    def __init__(self, model: Model, keep: int) -> None:
+    def __init__(self, model: Model, options: Options) -> None:
         self.model = model
-        self._keep = keep
+        self._options = options
         self._kept: dict[int, tuple[Version, Model]] = {}
         self.serving = self.newest = 0
         self.since = 0  # the row at which the serving version took over
@@ -62,7 +63,7 @@ class Versions(Stateful):
     def add(self, version: Version, model: Model, layout: Layout, unseen: Rows) -> None:
         self._take_over(version, model, layout, unseen, version.row)
         self.newest = version.version
-        while len(self._kept) > self._keep:
+        while len(self._kept) > self._options.keep_versions:
             del self._kept[min(self._kept)]
 
     def roll_back(self, number: int | None, layout: Layout, none: Rows, row: int) -> None:

@@ -21,7 +21,7 @@ from driftline.adapters.kafka.clients import choose_client
 from driftline.adapters.kafka.layout import ensure_topics
 from driftline.adapters.kafka.replica import read_loop
 from driftline.adapters.kafka.worker import Worker
-from driftline.adapters.live.start import check_settings, new_loop
+from driftline.adapters.live.start import new_loop
 from driftline.adapters.settings import Settings
 from driftline.pipeline.options import Options
 
@@ -55,8 +55,7 @@ class ThreadWorker:
     def __init__(self, settings):
         given = settings.given_of(Options)
         start = partial(new_loop, settings.of(Options), given, settings.warm_start)
-        check = partial(check_settings, given=given)
-        self.worker = Worker(settings, choose_client(settings), start, check)
+        self.worker = Worker(settings, choose_client(settings), start, given)
         self._stop, self._is_joined = threading.Event(), False
         pool = ThreadPoolExecutor(1)
         self._outcome = pool.submit(self.worker.run, self._stop)

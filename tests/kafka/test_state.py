@@ -131,6 +131,15 @@ def test_settings_that_contradict_the_state_are_refused(pipeline):
         pipeline.drain(model="linear")
 
 
+def test_a_bound_can_be_changed_on_an_existing_state(pipeline):
+    pipeline.create()
+    pipeline.send(pipeline.traffic(300))
+    pipeline.drain(max_pending=5_000)
+    pipeline.drain(max_pending=9_000)
+    assert pipeline.loop().options.max_pending == 9_000
+    assert_exactly_once(pipeline, 300)
+
+
 def test_one_shard_picks_up_new_partitions_as_it_runs(pipeline, monkeypatch):
     monkeypatch.setattr("driftline.adapters.kafka.shard.LAYOUT_SECONDS", 0.5)
     pipeline.create()

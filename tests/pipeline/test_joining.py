@@ -82,6 +82,10 @@ def test_what_the_bounds_drop_is_counted_and_announced():
     assert (status.early_labels, status.unmatched_labels) == (5, 1 + 3)
     assert stealthy.room() == (1, 0)
     assert "max_pending" in of_kind(stealthy, Notice)[0].summary
+    stealthy.adjust(max_pending=5_000)
+    stealthy.predict(np.zeros((2048, 1)))
+    stealthy.label_one(2048, 1)
+    assert (stealthy.status().expired_rows, stealthy.status().labels) == (1948, 2)
 
 
 @pytest.mark.parametrize("missing", [None, float("nan"), ""])

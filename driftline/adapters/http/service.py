@@ -15,7 +15,6 @@ from driftline.adapters.live.journal import Command
 from driftline.adapters.live.learner import Learner
 from driftline.adapters.live.messages import Batch
 from driftline.adapters.live.metrics import Metrics
-from driftline.adapters.live.start import adjusted, check_settings
 from driftline.core.errors import DataError, SettingError
 from driftline.pipeline.stealthy import Stealthy
 
@@ -52,12 +51,7 @@ class Service:
         return {0: self}
 
     def adopt(self, given: Mapping[str, Any]) -> None:
-        """Take on the given settings, or refuse those that the state cannot change."""
-        loop = adjusted(self.loop, given)
-        check_settings(loop, given)
-        if loop is not self.loop:
-            self._learner.loop = loop
-            self._learner.snapshot()
+        self._learner.adopt(given)
 
     def serve(self, batch: Batch) -> list[Answer]:
         with self._changing():

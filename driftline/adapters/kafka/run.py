@@ -11,7 +11,7 @@ from driftline.adapters.kafka.layout import ensure_topics
 from driftline.adapters.kafka.worker import Worker
 from driftline.adapters.live.logs import log_as_json
 from driftline.adapters.live.rehearsal import rehearse, shorten_pauses
-from driftline.adapters.live.start import check_settings, new_loop
+from driftline.adapters.live.start import new_loop
 from driftline.adapters.settings import Settings
 from driftline.pipeline.options import Options
 
@@ -23,7 +23,7 @@ def run_worker(settings: Settings) -> None:
     client, given = choose_client(settings), settings.given_of(Options)
     start = partial(new_loop, settings.of(Options), given, settings.warm_start)
     options = start().options  # bad settings are refused before the brokers are asked anything
-    worker = Worker(settings, client, start, partial(check_settings, given=given))
+    worker = Worker(settings, client, start, given)
     with ExitStack() as resources:
         fields: dict[str, object] = {"name": settings.name, "client": settings.client}
         if settings.port is not None:

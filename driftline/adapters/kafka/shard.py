@@ -4,7 +4,7 @@ import logging
 import math
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import ExitStack, closing
 from typing import Any, NamedTuple
 
@@ -41,7 +41,7 @@ class Context(NamedTuple):
     metrics: WorkerMetrics
     membership: Callable[[], Any]
     new_loop: Callable[[], Stealthy]
-    check_loop: Callable[[Stealthy], None]  # refuses one that contradicts the settings
+    given: Mapping[str, Any]  # the loop's options that the user chose
 
 
 class Shard:
@@ -65,7 +65,7 @@ class Shard:
             store, context.new_loop, context.metrics, work_per_snapshot=WORK_PER_SNAPSHOT
         )
         self.loop = self._learner.loop
-        context.check_loop(self.loop)
+        self._learner.adopt(context.given)
         saved = None if store.is_new else store.position
         offsets = starting_offsets(admin, settings, layout, number, saved)
         self._intake = resources.enter_context(

@@ -7,8 +7,9 @@ batch can cost the worker its place.
 import logging
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import ExitStack, closing
+from typing import Any
 
 from driftline.adapters.kafka.backoff import Backoff
 from driftline.adapters.kafka.clients.base import Client, Member, OffsetLost, Outage
@@ -84,11 +85,11 @@ class Worker:
         settings: WorkerSettings,
         client: Client,
         new_loop: Callable[[], Stealthy],
-        check_loop: Callable[[Stealthy], None],
+        given: Mapping[str, Any],
     ) -> None:
         self.metrics = WorkerMetrics()
         self._settings, self._client = settings, client
-        self._new_loop, self._check_loop = new_loop, check_loop
+        self._new_loop, self._given = new_loop, given
         self._threads: dict[int, ShardThread] = {}
         self._is_connected = False
 
@@ -103,7 +104,7 @@ class Worker:
             self.metrics,
             member.membership,
             self._new_loop,
-            self._check_loop,
+            self._given,
         )
         with closing(member):
             try:

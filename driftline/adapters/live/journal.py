@@ -2,7 +2,7 @@
 
 import zlib
 from collections.abc import Callable, Iterable
-from typing import Literal, Protocol
+from typing import Any, Literal, Protocol
 
 import msgspec
 from msgspec import Struct
@@ -26,6 +26,12 @@ class Command(Struct, tag="command", forbid_unknown_fields=True):
     version: int | None = None
 
 
+class Adjust(Struct, tag="adjust"):
+    """New values for options that a running loop can change."""
+
+    options: dict[str, Any]
+
+
 class Install(Struct):
     """A finished fit, at the place in the stream where it took over."""
 
@@ -41,12 +47,12 @@ class Install(Struct):
             return FitResult.from_bytes(zlib.decompress(self.packed))
 
 
-Entry = Batch | ColumnBatch | Command | Install
+Entry = Batch | ColumnBatch | Command | Adjust | Install
 
 _encode = msgspec.msgpack.Encoder().encode
 _DECODERS: dict[bytes, Callable[[bytes], Entry]] = {
-    _MSGPACK: msgspec.msgpack.Decoder(Batch | ColumnBatch | Command).decode,
-    _JSON: msgspec.json.Decoder(Batch | ColumnBatch | Command).decode,
+    _MSGPACK: msgspec.msgpack.Decoder(Batch | ColumnBatch | Command | Adjust).decode,
+    _JSON: msgspec.json.Decoder(Batch | ColumnBatch | Command | Adjust).decode,
     _FIT: Install,
 }
 
@@ -88,6 +94,8 @@ def apply(loop: Stealthy, entry: Entry) -> None:
     match entry:
         case Batch() | ColumnBatch():
             process(loop, entry, skip_bad=True)
+        case Adjust(options):
+            loop.adjust(**options)
         case Install():
             loop.install(entry.result())
         case Command("rollback", version):

@@ -2,15 +2,25 @@
 
 import logging
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from typing import Any
 
 import msgspec
 
 from driftline.adapters.live.fits import BackgroundFit, Fitter, fit_here
-from driftline.adapters.live.journal import Command, Entry, Store, apply, pack, process, replay
+from driftline.adapters.live.journal import (
+    Adjust,
+    Command,
+    Entry,
+    Store,
+    apply,
+    pack,
+    process,
+    replay,
+)
 from driftline.adapters.live.messages import Batch, ColumnBatch
 from driftline.adapters.live.metrics import Metrics
-from driftline.adapters.live.start import live_loop
+from driftline.adapters.live.start import adjustments, live_loop
 from driftline.core.errors import StateError
 from driftline.pipeline.events import Event
 from driftline.pipeline.predictions import Predictions
@@ -64,7 +74,12 @@ class Learner:
         self._append(batch)
         return predictions
 
-    def command(self, command: Command) -> None:
+    def adopt(self, given: Mapping[str, Any]) -> None:
+        """Take on the options that a user gave, or refuse those that the state cannot change."""
+        if changes := adjustments(self.loop, given):
+            self.command(Adjust(changes))
+
+    def command(self, command: Command | Adjust) -> None:
         """An order that the loop refuses raises DriftlineError, and nothing changes."""
         self.anchor()
         apply(self.loop, command)

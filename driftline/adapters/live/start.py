@@ -1,15 +1,12 @@
 """Opens the loop of a server or worker: new, warm-started or from a snapshot."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 from driftline.adapters.settings.text import flag
 from driftline.core.errors import SettingError
-from driftline.pipeline.options import Options
+from driftline.pipeline.options import ADJUSTABLE
 from driftline.pipeline.stealthy import Stealthy, load
-
-# What was learned does not depend on these, so an existing state can take new values.
-ADJUSTABLE = ("max_pending", "max_early_labels", "keep_versions", "check_rows", "verbose")
 
 
 def live_loop(snapshot: bytes) -> Stealthy:
@@ -25,9 +22,9 @@ def new_loop(
     else:
         loop = load(warm_start, background_fits=True)
         # A backtest may have had no ids, and no name for its labels.
-        unnamed = ["id_field"] if loop.options.target else ["id_field", "target"]
-        loop = adjusted(loop, given, [*ADJUSTABLE, *unnamed])
-        check_settings(loop, given, warm_start)
+        loop.options.id_field = given.get("id_field", loop.options.id_field)
+        loop.options.target = loop.options.target or given.get("target")
+        loop.adjust(**adjustments(loop, given, warm_start))
     if not loop.options.target:
         raise SettingError("--target is required")
     if loop.options.target == loop.options.id_field:
@@ -35,28 +32,19 @@ def new_loop(
     return loop
 
 
-def adjusted(
-    loop: Stealthy, given: Mapping[str, Any], names: Iterable[str] = ADJUSTABLE
-) -> Stealthy:
-    """A copy that has the given values of these options, or the loop itself if it has them."""
-    before = loop.options
-    changes = {
-        name: given[name]
-        for name in names
-        if name in given and given[name] != getattr(before, name)
-    }
-    if not changes:
-        return loop
-    try:
-        loop.options = Options(**before.settings() | changes)
-        return live_loop(loop.to_bytes())
-    finally:
-        loop.options = before
-
-
-def check_settings(
+def adjustments(
     loop: Stealthy, given: Mapping[str, Any], source: str = "the stored state"
-) -> None:
+) -> dict[str, Any]:
+    """The given options that differ from the loop's. Refuses any that it cannot change."""
+    check_settings(loop, {name: given[name] for name in given if name not in ADJUSTABLE}, source)
+    return {
+        name: given[name]
+        for name in ADJUSTABLE
+        if name in given and given[name] != getattr(loop.options, name)
+    }
+
+
+def check_settings(loop: Stealthy, given: Mapping[str, Any], source: str) -> None:
     """Refuse a setting that a restored loop would otherwise ignore."""
     for name, value in given.items():
         stored = getattr(loop.options, name)
