@@ -30,6 +30,13 @@ def lines_of(path):
         return list(csv.DictReader(file))
 
 
+def test_beta_weighs_recall_in_the_f_score(run):
+    metrics = json.loads(run(*BACKTEST, "--beta", "2", "--json").out)["metrics"]
+    precision, recall = metrics["precision"], metrics["recall"]
+    assert precision != recall
+    assert metrics["f_beta"] == pytest.approx(5 * precision * recall / (4 * precision + recall))
+
+
 def test_the_command_agrees_with_the_python_call(run):
     outcome = run(
         *BACKTEST, "--label-delay", "9h", "--json", "--predictions", "p.csv", "--save", "s"

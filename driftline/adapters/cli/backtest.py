@@ -103,6 +103,7 @@ def _run(settings: Settings, table: "Table") -> "BacktestResult":
         return backtest(
             chain([first], pieces),
             label_delay=settings.label_delay,
+            beta=settings.beta,
             top_k=settings.top_k,
             periods_per_year=settings.periods_per_year,
             stealthy=stealthy,

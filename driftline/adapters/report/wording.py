@@ -6,7 +6,7 @@ from driftline.evaluation.result import BacktestResult
 
 LAST_LABEL = "repeating the last label"
 _METRICS = {
-    "f_beta": "F1",
+    "f_beta": "F-beta",
     "roc_auc": "ROC-AUC",
     "mcc": "MCC",
     "mae": "MAE",

@@ -23,6 +23,7 @@ class FileSettings(Configured):
 
 class BacktestSettings(Configured):
     label_delay: int | str = option(0, "How late each label arrives: rows, or a duration.")
+    beta: Positive = option(1.0, "How many times recall outweighs precision in F-beta.")
     top_k: Count | None = option(
         None, "Rows that a panel's portfolio holds (50, or a fifth if fewer, if not given)."
     )
