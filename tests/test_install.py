@@ -39,7 +39,8 @@ def git_url(folder):
 
 def users_python():
     for python in (os.path.realpath(sys.executable), "/usr/bin/python3"):
-        if subprocess.run([*AS_USER, python, "-c", "import tomllib"], cwd="/").returncode == 0:
+        # Through env, because setpriv itself still has root's rights when it starts a program.
+        if subprocess.run([*AS_USER, "env", python, "-c", "import tomllib"]).returncode == 0:
             return python
     pytest.fail("no Python 3.11 or newer that a user other than root may run")
 

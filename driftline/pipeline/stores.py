@@ -181,7 +181,7 @@ def widened(rows: Rows, layout: Layout) -> Rows:
 def widened_answers(answer: np.ndarray, outputs: int) -> np.ndarray:
     """A class that was not yet known had probability 0."""
     wide = _padded(answer, outputs)
-    wide[:, answer.shape[1] :] = 0 * answer[:, :1]
+    wide[:, answer.shape[1] :] = np.where(np.isnan(answer[:, :1]), np.nan, 0)
     return wide
 
 
