@@ -129,10 +129,8 @@ class Ledger(Stateful):
 
     def restore(self, state: State) -> None:
         super().restore(state)
-        self.waiting, self.early = (
-            OrderedDict(zip(ids, values.tolist(), strict=True))
-            for ids, values in (state["waiting"], state["early"])
-        )
+        self.waiting = _by_id(*state["waiting"], dtype=np.int64)
+        self.early = _by_id(*state["early"], dtype=np.float64)
         filled = min(self.serial, self._memory)
         require({len(field) for field in self.answers} == {filled}, "answers are missing")
         serials = range(self.serial - filled, self.serial)
@@ -161,6 +159,11 @@ class Ledger(Stateful):
             ring = Answers(*(np.resize(field, (size, *field.shape[1:])) for field in ring))
         self.answers = ring
         return ring
+
+
+def _by_id(ids: list[Any], values: np.ndarray, dtype: type) -> OrderedDict[Any, Any]:
+    require(values.dtype == dtype and values.shape == (len(ids),), "ids and their values disagree")
+    return OrderedDict(zip(ids, values.tolist(), strict=True))
 
 
 def read_ids(ids: list[Any], field: str, is_label: bool) -> tuple[list[Any], list[RowError]]:

@@ -5,7 +5,7 @@ from collections import OrderedDict
 import numpy as np
 
 from driftline.core.jit import kernel
-from driftline.core.state import State, Stateful
+from driftline.core.state import State, Stateful, require
 
 
 def fit_normaliser(method: str, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -65,4 +65,6 @@ class NormaliserMemory(Stateful):
         return {"x": self.matrix(max(map(len, self._rows), default=0) // 8)}
 
     def restore(self, state: State) -> None:
-        self.add(state["x"].astype(np.float64))
+        x = state["x"]
+        require(x.dtype == np.float64 and x.ndim == 2, "the normaliser's rows have the wrong type")
+        self.add(x)
