@@ -129,8 +129,8 @@ class Ledger(Stateful):
 
     def restore(self, state: State) -> None:
         super().restore(state)
-        self.waiting = _by_id(*state["waiting"], dtype=np.int64)
-        self.early = _by_id(*state["early"], dtype=np.float64)
+        self.waiting = _by_id(state["waiting"], np.int64)
+        self.early = _by_id(state["early"], np.float64)
         filled = min(self.serial, self._memory)
         require({len(field) for field in self.answers} == {filled}, "answers are missing")
         serials = range(self.serial - filled, self.serial)
@@ -161,7 +161,8 @@ class Ledger(Stateful):
         return ring
 
 
-def _by_id(ids: list[Any], values: np.ndarray, dtype: type) -> OrderedDict[Any, Any]:
+def _by_id(saved: list[Any], dtype: type) -> OrderedDict[Any, Any]:
+    ids, values = saved
     require(values.dtype == dtype and values.shape == (len(ids),), "ids and their values disagree")
     return OrderedDict(zip(ids, values.tolist(), strict=True))
 
