@@ -32,7 +32,7 @@ class ShardThread(threading.Thread):
 
     def __init__(self, context: Context, number: int) -> None:
         super().__init__(name=f"shard-{number}", daemon=True)
-        self._context, self._number = context, number
+        self._shared, self._number = context, number
         self._stop_asked, self._is_owner = threading.Event(), True
         self._backoff = Backoff(self._stop_asked, shard=number)
         self.shard: Shard | None = None
@@ -49,7 +49,7 @@ class ShardThread(threading.Thread):
             try:
                 self._own()
             except (Outage, OffsetLost) as error:  # a restore explains a lost offset
-                self._context.metrics.outages.labels(self._number).inc()
+                self._shared.metrics.outages.labels(self._number).inc()
                 self._backoff.wait_after(error)
             except Stopped:
                 return
@@ -59,7 +59,7 @@ class ShardThread(threading.Thread):
 
     def _own(self) -> None:
         with ExitStack() as resources:
-            shard = Shard(self._context, self._number, self._stop_asked, resources)
+            shard = Shard(self._shared, self._number, self._stop_asked, resources)
             resources.callback(setattr, self, "shard", None)
             self._report_restore(shard)
             self.shard = shard
@@ -71,7 +71,7 @@ class ShardThread(threading.Thread):
                 shard.finish()
 
     def _report_restore(self, shard: Shard) -> None:
-        seconds, metrics = time.monotonic() - self.last_active, self._context.metrics
+        seconds, metrics = time.monotonic() - self.last_active, self._shared.metrics
         metrics.restores.labels(self._number).inc()
         metrics.restore_seconds.labels(self._number).set(seconds)
         rows = shard.loop.status().predictions
