@@ -1,21 +1,14 @@
-"""Compiles hot loops with numba and caches them outside the installed package."""
+"""The decorator that compiles hot loops with numba."""
 
-import contextlib
-import hashlib
-import inspect
-import threading
 from collections.abc import Callable
-from functools import cache, partial
-from pathlib import Path
+from functools import partial
 from typing import Any, TypeVar, overload
 
 import numba
-import platformdirs
+
+from driftline.core.kernel_cache import KernelCache
 
 F = TypeVar("F", bound=Callable[..., Any])
-
-_CACHE = Path(numba.config.CACHE_DIR or platformdirs.user_cache_dir("driftline"))
-_decorating = threading.Lock()
 
 
 @overload
@@ -55,31 +48,5 @@ def kernel(
         **({"_nrt": False} if lean else {}),
     )
     if not numba.config.DISABLE_JIT:
-        # numba reads the folder once, here. With nowhere to write, every start compiles.
-        with _decorating, contextlib.suppress(RuntimeError):
-            users_folder = numba.config.CACHE_DIR
-            numba.config.CACHE_DIR = str(_CACHE / _fingerprint(function))
-            try:
-                compiled.enable_caching()
-            finally:
-                numba.config.CACHE_DIR = users_folder
+        compiled._cache = KernelCache(compiled)
     return compiled
-
-
-def _fingerprint(function: Callable[..., Any]) -> str:
-    """Hash this kernel's file and those of the kernels that it may call, which numba ignores."""
-    files, queue = {inspect.getfile(function)}, [function]
-    while queue:
-        for value in list(queue.pop().__globals__.values()):
-            if isinstance(value, numba.core.dispatcher.Dispatcher):
-                path = inspect.getfile(value.py_func)
-                if path not in files:
-                    files.add(path)
-                    queue.append(value.py_func)
-    return _digest(tuple(sorted(files)))
-
-
-@cache
-def _digest(files: tuple[str, ...]) -> str:
-    sources = (Path(file).read_bytes() for file in files if Path(file).is_file())
-    return hashlib.sha256(b"".join(sources)).hexdigest()[:16]
