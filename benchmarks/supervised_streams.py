@@ -7,7 +7,7 @@ import polars as pl
 
 from driftline import models
 from driftline.core.rows import Layout
-from driftline.pipeline.normaliser import fit_normaliser
+from driftline.pipeline.training.normaliser import fit_normaliser
 
 
 def read(folder: Path, name: str, rows: int | None = None) -> tuple[np.ndarray, np.ndarray]:

@@ -25,7 +25,7 @@ from driftline.adapters.http.server import Listener
 from driftline.adapters.kafka.clients import choose_client
 from driftline.adapters.kafka.layout import ensure_topics
 from driftline.adapters.kafka.worker import Worker
-from driftline.adapters.live.metrics import Metrics
+from driftline.adapters.live.prometheus import Metrics
 from driftline.adapters.live.start import new_loop
 from driftline.adapters.settings import Settings
 from driftline.pipeline.options import Options

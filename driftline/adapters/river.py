@@ -8,7 +8,7 @@ from river import base
 
 from driftline import detectors
 from driftline.core.errors import SettingError
-from driftline.pipeline.predictions import Prediction
+from driftline.pipeline.output import Prediction
 from driftline.pipeline.stealthy import Stealthy
 
 

@@ -15,8 +15,8 @@ from sklearn.utils.validation import (
     validate_data,
 )
 
-from driftline.pipeline.inputs import as_table, sliced
-from driftline.pipeline.predictions import Predictions
+from driftline.inputs.tables import as_table, sliced
+from driftline.pipeline.output import Predictions
 from driftline.pipeline.stealthy import Stealthy
 
 # Rows are predicted a piece ahead of their labels, as `predict` will be. Otherwise the model

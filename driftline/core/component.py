@@ -11,6 +11,8 @@ from driftline.core.state import State, Stateful
 
 class Component(Configured, Stateful):
     name: ClassVar[str]
+    # Raise it when saved values change their meaning. An older state is then rebuilt from the rows.
+    revision: ClassVar[int] = 1
 
     def __post_init__(self) -> None:
         super().__post_init__()

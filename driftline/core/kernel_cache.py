@@ -54,13 +54,13 @@ class KernelCache(caching.NullCache):
     def _path(self, signature: Any, codegen: Any) -> Path:
         sources = _TOOLS, codegen.magic_tuple(), signature, self._kernel
         digest = hashlib.sha256("\0".join(_describe(sources, set())).encode()).hexdigest()
-        return _FOLDER / f"{self._kernel.__name__}-{digest[:32]}.kernel"
+        return _FOLDER / f"{self._kernel.py_func.__name__}-{digest[:32]}.kernel"
 
 
 def _describe(value: Any, seen: set[Dispatcher]) -> Iterator[str]:
     """Text that differs whenever this value would compile to something else."""
     if isinstance(value, Dispatcher):
-        yield f"{value.__module__}.{value.__qualname__}"
+        yield f"{value.py_func.__module__}.{value.py_func.__qualname__}"
         if value not in seen:
             seen.add(value)
             yield from _describe((sorted(value.targetoptions.items()), value.py_func), seen)

@@ -52,8 +52,10 @@ class Rows(NamedTuple):
     time: np.ndarray  # seconds since 1970; NaN without a time column
     number: np.ndarray  # place in the stream, from 0
     answer: np.ndarray  # [rows, outputs] as served; NaN where nothing was known
-    memo: np.ndarray  # [rows, Model.memo_rows, outputs] float32, the model's own; see Model
-    notes: np.ndarray  # [rows, Model.note_count] float32, likewise
+    member_predictions: (
+        np.ndarray
+    )  # [rows, Model.member_count, outputs] float32, the model's own; see Model
+    history_features: np.ndarray  # [rows, Model.history_width] float32, likewise
     chosen: np.ndarray  # the class code or number served; NaN where nothing was known
     version: np.ndarray  # of the model that served
     last_label: np.ndarray  # the newest label known when the row was served, or NaN
@@ -69,14 +71,16 @@ class Rows(NamedTuple):
         return Rows(*[field[which] for field in self])
 
     @classmethod
-    def blank(cls, size: int, layout: Layout, memo_rows: int = 0, note_count: int = 0) -> "Rows":
+    def blank(
+        cls, size: int, layout: Layout, member_count: int = 0, history_width: int = 0
+    ) -> "Rows":
         return cls(
             x=np.full((size, layout.width), np.nan),
             time=np.full(size, np.nan),
             number=np.arange(size, dtype=np.int64),
             answer=np.full((size, layout.outputs), np.nan),
-            memo=np.full((size, memo_rows, layout.outputs), np.nan, np.float32),
-            notes=np.full((size, note_count), np.nan, np.float32),
+            member_predictions=np.full((size, member_count, layout.outputs), np.nan, np.float32),
+            history_features=np.full((size, history_width), np.nan, np.float32),
             chosen=np.full(size, np.nan),
             version=np.zeros(size, np.int64),
             last_label=np.full(size, np.nan),

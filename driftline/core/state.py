@@ -9,6 +9,15 @@ from driftline.core.errors import StateError
 State = dict[str, Any]
 
 
+def new_record(**fields: float) -> np.ndarray:
+    """Named numbers that kernels can change in place: `record[0].count += 1`.
+
+    It is an array of one element, since numba is slow to take a bare record from Python.
+    """
+    kinds = [(name, np.asarray(value).dtype) for name, value in fields.items()]
+    return np.array([tuple(fields.values())], np.dtype(kinds, align=True))
+
+
 class Stateful:
     """Saves and restores the attributes named in `saved`.
 

@@ -1,7 +1,7 @@
 """What every detector offers, and what a new one must supply."""
 
 from collections import defaultdict
-from typing import Any, ClassVar, Literal, NamedTuple
+from typing import Any, ClassVar, Literal, NamedTuple, Self
 
 import numpy as np
 
@@ -29,6 +29,8 @@ class Detector(Component):
 
     # errors: 1 wrong, 0 right. values: any one series. features: whole rows.
     watches: ClassVar[Literal["errors", "values", "features"]] = "values"
+    binary_errors: ClassVar[bool] = True  # a regression error is given as 1 if large, else 0
+    uses_labels: ClassVar[bool] = False  # is trained with each model; see `trained_on`
 
     def reset(self) -> None:
         self.drifted = False  # stays true until `reset`
@@ -66,6 +68,28 @@ class Detector(Component):
     ) -> list[Alarm]:
         """Fill in `signals`, and return an alarm for each drift among them."""
         raise NotImplementedError
+
+    def watchers(self) -> tuple["Detector", ...]:
+        """What the engine feeds, each with what it `watches`: this detector, or its parts."""
+        return (self,)
+
+    def observe(
+        self, values: np.ndarray, times: np.ndarray | None, predicted: np.ndarray | None = None
+    ) -> np.ndarray:
+        """`update_many` for the engine's arrays. `predicted` has what each row was answered."""
+        return self.update_many(values, times if self.watches == "features" else None)
+
+    def restart(self) -> None:
+        """Another model serves now, so forget the level of the errors."""
+        self.reset()
+
+    def labels_wanted(self) -> int:
+        """For how many of the latest rows it asks for labels on a drift."""
+        return 0
+
+    def trained_on(self, x: np.ndarray, y: np.ndarray | None) -> Self | None:
+        """Train on a model's rows, with class codes if there are classes. None if too few."""
+        return None
 
     def readings(self) -> dict[str, float]:
         """What the last value's signal rested on; NaN where nothing was measured."""

@@ -10,6 +10,9 @@ class Inactive(Detector):
 
     name = "inactive"
 
+    def watchers(self) -> tuple[Detector, ...]:
+        return ()
+
     def scan(
         self, values: np.ndarray, times: np.ndarray | None, signals: np.ndarray
     ) -> list[Alarm]:

@@ -4,7 +4,7 @@ from typing import Literal
 
 import numpy as np
 
-from driftline.core.encoding import EQUALS, IS_MISSING, SCALED, Encoding, commonest
+from driftline.core.dense import EQUALS, IS_MISSING, SCALED, Encoding, commonest
 
 _LEVELS, _INDICATORS = 16, 256  # categories with an indicator: per column, and in all
 _WILD = 10  # times the range of the middle 90% of values

@@ -10,10 +10,10 @@ from driftline.evaluation.delay import LabelDelay
 from driftline.evaluation.forecast_metrics import PanelScores
 from driftline.evaluation.result import BacktestResult
 from driftline.evaluation.scorecard import Piece, Scorecard
-from driftline.pipeline.encoding import NO_ROWS, encode
+from driftline.inputs.convert import NO_ROWS, encode
+from driftline.inputs.tables import as_column, as_table, field_values, row_count, sliced
 from driftline.pipeline.events import Event
-from driftline.pipeline.inputs import as_column, as_table, field_values, row_count, sliced
-from driftline.pipeline.predictions import Predictions
+from driftline.pipeline.output import Predictions
 from driftline.pipeline.stealthy import Stealthy
 
 _PIECE = 16_384

@@ -10,13 +10,13 @@ from driftline.core.errors import SettingError, unknown
 from driftline.core.rows import Layout
 from driftline.detectors import Alarm, Detector
 from driftline.evaluation.detect_series import EachColumn
-from driftline.pipeline.encoding import encode
-from driftline.pipeline.incidents import Drift
-from driftline.pipeline.incidents.desk import Desk, Excerpt, Sighting
-from driftline.pipeline.inputs import as_table
+from driftline.inputs.convert import encode
+from driftline.inputs.schema import Schema
+from driftline.inputs.tables import as_table
+from driftline.pipeline.events import Drift
+from driftline.pipeline.monitoring.incidents import Excerpt, IncidentTracker, LocatedAlarm
+from driftline.pipeline.monitoring.timeline import Timeline
 from driftline.pipeline.options import Options
-from driftline.pipeline.schema import Schema
-from driftline.pipeline.timeline import Timeline
 
 _HISTORY = 9_000  # rows before an alarm, which is more than any detector looks back
 _HINDSIGHT = 128  # rows after an alarm that help to explain it
@@ -112,8 +112,8 @@ class _Explainer:
 
     def __init__(self, detector: str, is_exact: bool) -> None:
         self._detector, self._is_exact = detector, is_exact
-        self._desk, self._drifts = Desk(), list[Drift]()
-        self._waiting: list[Sighting] = []
+        self._desk, self._drifts = IncidentTracker(), list[Drift]()
+        self._waiting: list[LocatedAlarm] = []
         self._kept = Excerpt(np.empty((0, 0)), 0, Layout())
 
     @property
@@ -126,7 +126,7 @@ class _Explainer:
             row = end + position
             since, found_by = max(row - age, 0), self._detector
             self._waiting.append(
-                Sighting(row, since, "features", found_by, columns, self._is_exact)
+                LocatedAlarm(row, since, "features", found_by, columns, self._is_exact)
             )
         older = _widened(self._kept.x[-_HISTORY - _HINDSIGHT :], layout.width)
         self._kept = Excerpt(np.concatenate([older, x]), end - len(older), layout)

@@ -11,9 +11,9 @@ from driftline.core.errors import SettingError
 from driftline.evaluation.metrics import Metrics
 from driftline.evaluation.scorecard import Piece
 from driftline.pipeline.events import Drift, Event, Fit
-from driftline.pipeline.predictions import spelt
+from driftline.pipeline.output import spelt
 from driftline.pipeline.stealthy import Stealthy
-from driftline.pipeline.stores import widened_answers
+from driftline.pipeline.window import widened_answers
 
 
 @dataclass(repr=False)

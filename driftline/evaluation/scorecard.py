@@ -6,9 +6,9 @@ import numpy as np
 
 from driftline.evaluation.forecast_metrics import PanelScores
 from driftline.evaluation.metrics import ClassScores, Metrics, QuantityScores, skill
-from driftline.pipeline.predictions import Predictions
+from driftline.inputs.targets import Targets
+from driftline.pipeline.output import Predictions
 from driftline.pipeline.steps import Steps
-from driftline.pipeline.targets import Targets
 
 
 class Piece(NamedTuple):

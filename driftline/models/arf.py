@@ -13,7 +13,7 @@ from driftline.core.jit import kernel
 from driftline.core.random import uniform
 from driftline.core.settings import Count, Probability
 from driftline.core.state import require_within
-from driftline.detectors.adwin import WINDOW_SIZE, check_windows, window_add
+from driftline.detectors.univariate.adwin import WINDOW_SIZE, check_windows, window_add
 from driftline.models.online.grove import Grove, Plan, locate, needs_room, replant
 from driftline.models.online.leaves import tree_answer, tree_judge
 from driftline.models.online.model import SplittingModel

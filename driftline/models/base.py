@@ -6,6 +6,7 @@ import numpy as np
 
 from driftline.core.component import Component
 from driftline.core.rows import Layout, Rows
+from driftline.core.state import State
 
 
 class Training(NamedTuple):
@@ -30,8 +31,8 @@ class Model(Component):
     needs_fit: ClassVar[bool] = True  # has parts that only `fit` trains
     adapts: ClassVar[bool] = False  # replaces its own outdated parts
     # A model may write both of these when predicting; they are NaN where it did not.
-    memo_rows: ClassVar[int] = 0  # each as wide as an answer, kept until the label is learned
-    note_count: ClassVar[int] = 0  # single numbers, kept with the row for fits too
+    member_count: ClassVar[int] = 0  # each as wide as an answer, kept until the label is learned
+    history_width: ClassVar[int] = 0  # single numbers, kept with the row for fits too
     tasks: ClassVar[tuple[str, ...]] = ("classify", "regress")
 
     def reset(self) -> None:
@@ -46,7 +47,7 @@ class Model(Component):
 
     def blank_rows(self, size: int = 0) -> Rows:
         """Rows with room for this model's answers and notes."""
-        return Rows.blank(size, self.layout, self.memo_rows, self.note_count)
+        return Rows.blank(size, self.layout, self.member_count, self.history_width)
 
     def grow(self, layout: Layout) -> None:
         """Make room for the columns and classes so far. There may be just one class."""
@@ -70,6 +71,23 @@ class Model(Component):
         if len(asked):
             rows.answer[asked] = self.predict(rows.x[asked])
 
+    def peek(self, rows: Rows, in_sequence: bool) -> None:
+        """Write the `answer` that `run` would give these next rows of the stream. Changes nothing.
+
+        Unless `in_sequence`, each row is answered as if it alone came next.
+        """
+        rows.answer[:] = self.predict(rows.x)
+
+    def fitted_trees(self) -> State | None:
+        """Fitted trees as docs/state.md lays them out, which outlive a change of `revision`.
+
+        `state` leaves them out, and `restore` is called after `set_fitted_trees`.
+        """
+        return None
+
+    def set_fitted_trees(self, trees: State) -> None:
+        """Make a started model as it would be right after the fit that gave these trees."""
+
     def checked_answers(self, rows: Rows) -> np.ndarray:
         """As a candidate: answer labelled rows that the fit did not see. Changes nothing."""
         return self.predict(rows.x)
@@ -91,5 +109,5 @@ class Model(Component):
         return np.ones(self.layout.width, bool)
 
     def _learn_all(self, rows: Rows) -> None:
-        memo = np.full((rows.size, self.memo_rows, self.layout.outputs), np.nan, np.float32)
-        self.run(rows._replace(memo=memo), np.arange(rows.size), rows.y)
+        memo = np.full((rows.size, self.member_count, self.layout.outputs), np.nan, np.float32)
+        self.run(rows._replace(member_predictions=memo), np.arange(rows.size), rows.y)

@@ -10,12 +10,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from driftline.core.encoding import EQUALS, IS_MISSING, SCALED, Encoding, encode_row
+from driftline.core.dense import EQUALS, IS_MISSING, SCALED, Encoding, encode_row
 from driftline.core.jit import kernel
 from driftline.core.rows import NUMERIC, Layout
 from driftline.core.settings import Count, Positive, Probability
 from driftline.core.state import require, require_within
-from driftline.detectors.adwin import WINDOW_SIZE, check_windows, window_add
+from driftline.detectors.univariate.adwin import WINDOW_SIZE, check_windows, window_add
 from driftline.models.linear import ridge
 from driftline.models.online.steps import OnlineModel, Steps, step_weight
 

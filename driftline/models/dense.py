@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from driftline.core.encoding import EQUALS, IS_MISSING, SCALED, Encoding, commonest
+from driftline.core.dense import EQUALS, IS_MISSING, SCALED, Encoding, commonest
 from driftline.core.rows import CATEGORICAL, NUMERIC, Layout
 from driftline.models.base import Training
 from driftline.models.batch import BatchModel

@@ -43,13 +43,16 @@ def chosen_detector(options: Options) -> Detector:
 
 
 def model_state(model: Model) -> State:
-    return {**models.registry.describe(model), "layout": model.layout.shape, "seed": model.seed}
+    fitted = {"layout": model.layout.shape, "seed": model.seed, "trees": model.fitted_trees()}
+    return models.registry.describe(model) | fitted
 
 
 def restored_model(state: State) -> Model:
     names, kinds, classes = state["layout"]
     model = models.create(state["name"], **state["settings"])
     model.start(Layout(tuple(names), tuple(kinds), classes), state["seed"])
+    if state["trees"] is not None:
+        model.set_fitted_trees(state["trees"])
     model.restore(state["state"])
     return model
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from driftline.core.state import Stateful, require_within
 from driftline.pipeline.options import Options
-from driftline.pipeline.stores import Window
+from driftline.pipeline.window import Window
 
 LOG_ODDS = np.linspace(-9, 9, 181)  # the thresholds tried between two classes
 POWERS = np.array([0, 0.15, 0.3, 0.5, 0.75, 1])  # of rarity, tried among more classes

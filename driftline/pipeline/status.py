@@ -3,9 +3,9 @@
 import numpy as np
 from msgspec import Struct
 
-from driftline.pipeline.ledger import Ledger
-from driftline.pipeline.loop import Loop
-from driftline.pipeline.scene import row_errors
+from driftline.pipeline.engine import Loop
+from driftline.pipeline.join import Ledger
+from driftline.pipeline.monitoring.recent import row_errors
 from driftline.pipeline.steps import DROPPED
 
 _ROLLING = 1_000

@@ -12,20 +12,20 @@ from driftline.core.atomic import atomic_write
 from driftline.core.component import Registry
 from driftline.core.errors import DataError, SettingError, StateError, unknown
 from driftline.core.state import State, require_within
-from driftline.pipeline import archive
+from driftline.inputs.calls import take_in
+from driftline.inputs.convert import encode
+from driftline.inputs.tables import as_table
 from driftline.pipeline.components import Components, assemble
-from driftline.pipeline.encoding import encode
+from driftline.pipeline.engine import ROWS_PER_CHECKPOINT, Loop
 from driftline.pipeline.events import Event
-from driftline.pipeline.fitting import FitJob, FitResult
-from driftline.pipeline.inputs import as_table
-from driftline.pipeline.intake import take_in
-from driftline.pipeline.ledger import Ledger
-from driftline.pipeline.loop import ROWS_PER_CHECKPOINT, Loop
+from driftline.pipeline.join import Ledger
 from driftline.pipeline.options import ADJUSTABLE, Options
-from driftline.pipeline.predictions import Prediction, Predictions
+from driftline.pipeline.output import Prediction, Predictions
 from driftline.pipeline.status import Status, status_of
 from driftline.pipeline.steps import Answers
-from driftline.pipeline.versions import Version
+from driftline.pipeline.training.fit import FitJob, FitResult
+from driftline.pipeline.training.versions import Version
+from driftline.state import archive
 
 _REGISTRIES: tuple[Registry[Any], ...] = (models.registry, detectors.registry, policies.registry)
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from driftline.core.jit import kernel
 from driftline.core.rows import Rows
-from driftline.pipeline.stores import CLAIMED, WAITING
+from driftline.pipeline.window import CLAIMED, WAITING
 
 # The loop's counters share one array, so that the kernels can advance them.
 ROWS, LABELS, DROPPED, LAST_LABEL, LAST_TIME, LABEL_TIME = range(6)
@@ -180,10 +180,10 @@ def _store(rows: Rows, slot: int, x: np.ndarray, place: int, time: float, number
         rows.x[slot, column] = x[place, column]
     for k in range(rows.answer.shape[1]):
         rows.answer[slot, k] = np.nan
-        for note in range(rows.memo.shape[1]):
-            rows.memo[slot, note, k] = np.nan
-    for note in range(rows.notes.shape[1]):
-        rows.notes[slot, note] = np.nan
+        for note in range(rows.member_predictions.shape[1]):
+            rows.member_predictions[slot, note, k] = np.nan
+    for note in range(rows.history_features.shape[1]):
+        rows.history_features[slot, note] = np.nan
     rows.time[slot], rows.number[slot] = time, number
     rows.y[slot], rows.labelled_at[slot] = np.nan, WAITING
 
@@ -194,8 +194,8 @@ def _copy(source: Rows, at: int, target: Rows, to: int) -> None:
         target.x[to, column] = source.x[at, column]
     for k in range(source.answer.shape[1]):
         target.answer[to, k] = source.answer[at, k]
-    for note in range(source.notes.shape[1]):
-        target.notes[to, note] = source.notes[at, note]
+    for note in range(source.history_features.shape[1]):
+        target.history_features[to, note] = source.history_features[at, note]
     target.time[to], target.number[to] = source.time[at], source.number[at]
     target.chosen[to], target.version[to] = source.chosen[at], source.version[at]
     target.last_label[to], target.y[to] = source.last_label[at], source.y[at]

@@ -8,10 +8,10 @@ registry: Registry[Policy] = Registry(
     __name__,
     {
         "auto": "auto:AutoPolicy",
-        "since_drift": "windows:SinceDrift",
-        "rolling": "windows:Rolling",
-        "gf_lin": "windows:LinearForgetting",
-        "gf_exp": "windows:ExponentialForgetting",
+        "since_drift": "recency:SinceDrift",
+        "rolling": "recency:Rolling",
+        "gf_lin": "recency:LinearForgetting",
+        "gf_exp": "recency:ExponentialForgetting",
         "ddgda": "ddgda:DDGDA",
     },
 )

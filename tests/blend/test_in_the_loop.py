@@ -14,7 +14,7 @@ from driftline.core.rows import Layout, Rows
 from driftline.core.spans import Span
 from driftline.pipeline.decision import Decision
 from driftline.pipeline.options import Options
-from driftline.pipeline.stores import Window
+from driftline.pipeline.window import Window
 from tests.pipeline.streams import at_once, flipping
 
 SCORERS = {

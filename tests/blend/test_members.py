@@ -30,7 +30,7 @@ def run(x, y, layout, delay=0, time=None):
 
 
 def votes(rows, name, classes):
-    return rows.memo[:, next(at for kind, at in seats(classes) if kind.name == name)]
+    return rows.member_predictions[:, next(at for kind, at in seats(classes) if kind.name == name)]
 
 
 def mix(memo, y, classify):
@@ -46,7 +46,7 @@ def mix(memo, y, classify):
 def test_notes_hold_only_what_was_known_when_serving(delay):
     rng = np.random.default_rng(0)
     x, y = rng.normal(size=(500, 1)).cumsum(axis=0), rng.normal(size=500)
-    notes = run(x, y, Layout.numeric(1), delay, time=np.arange(500) * 3_600.0)[1].notes
+    notes = run(x, y, Layout.numeric(1), delay, time=np.arange(500) * 3_600.0)[1].history_features
     t = np.arange(250, 500)
     newest, days = t - delay - 1, 24 * (1 + delay // 24)
     expected = {
@@ -66,7 +66,7 @@ def test_a_categorys_rate_follows_its_labels_among_a_thousand_others():
     rng = np.random.default_rng(0)
     codes = np.where(rng.random(3000) < 0.1, 7, rng.integers(8, 1000, 3000))
     y = (rng.random(3000) < np.where(codes == 7, 0.9, 0.2)) * 1.0
-    rates = run(codes[:, None] * 1.0, y, Layout(("c",), (CATEGORICAL,), 2))[1].notes[
+    rates = run(codes[:, None] * 1.0, y, Layout(("c",), (CATEGORICAL,), 2))[1].history_features[
         :, inputs.RATES
     ]
     assert rates[codes == 7][-1] == pytest.approx(0.9 - 0.27, abs=0.1)

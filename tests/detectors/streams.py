@@ -3,7 +3,7 @@ import io
 import numpy as np
 
 from driftline.detectors import registry
-from driftline.pipeline import archive
+from driftline.state import archive
 
 
 def stream_for(detector, levels, rows=1_000, seed=0):

@@ -10,7 +10,8 @@ from benchmarks.alarm_streams import STABLE_ROWS, autoregressive
 from driftline.core.errors import DataError, StateError
 from driftline.core.rows import CATEGORICAL, NUMERIC, Layout
 from driftline.detectors import create
-from driftline.detectors.calibration import channels, windows
+from driftline.detectors.auto import channels
+from driftline.detectors.auto import evidence as windows
 from driftline.evaluation.scoring import chunk_starts, mixes_concepts
 from driftline.evaluation.streams import survey_stream
 

@@ -7,7 +7,7 @@ from scipy import stats
 from driftline.core.errors import DataError, StateError
 from driftline.core.network import forward
 from driftline.detectors import create
-from driftline.detectors.aedd import Criterion
+from driftline.detectors.multivariate.aedd import Criterion
 from driftline.evaluation.streams import gaussian_stream
 from tests.detectors import references
 from tests.detectors.streams import drifts, reloaded

@@ -7,7 +7,8 @@ from sklearn.linear_model import LogisticRegression, SGDClassifier
 from sklearn.neighbors import LocalOutlierFactor
 
 from driftline.core.errors import DataError, SettingError
-from driftline.detectors import create, kcpd
+from driftline.detectors import create
+from driftline.detectors.multivariate import kcpd
 from driftline.evaluation.streams import survey_stream
 from tests.detectors import references
 from tests.detectors.streams import drifts, stream_for

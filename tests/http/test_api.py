@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
-from driftline.adapters.http.intake import MAX_REQUEST_BYTES, MAX_REQUEST_OBJECTS
+from driftline.adapters.http.batching import MAX_REQUEST_BYTES, MAX_REQUEST_OBJECTS
 from tests.http.servers import LIGHT, events, wait_for
 
 

@@ -6,10 +6,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from msgspec.structs import astuple
 
+from driftline.adapters.codecs.messages import Batch, ColumnBatch, Decoder
 from driftline.adapters.kafka.clients.base import Message, Partition
 from driftline.adapters.kafka.decoding import decode, one_by_one
-from driftline.adapters.kafka.intake import Slice
-from driftline.adapters.live.messages import Batch, ColumnBatch, Decoder
+from driftline.adapters.kafka.merge import Slice
 
 ODD = [
     None,

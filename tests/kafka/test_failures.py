@@ -13,7 +13,7 @@ from kafka import KafkaAdminClient
 
 from driftline.adapters.kafka.clients.base import Outage
 from driftline.adapters.kafka.store import TopicStore
-from driftline.pipeline.fitting import FitJob
+from driftline.pipeline.training.fit import FitJob
 from tests.kafka.checks import assert_as_if_uninterrupted, assert_exactly_once
 from tests.kafka.pipeline import ADAPTIVE, PATIENCE, wait_until
 
@@ -74,7 +74,7 @@ def test_kill_9_between_any_two_steps_of_a_commit_a_snapshot_or_a_restore(pipeli
 def test_kill_9_during_a_fit_and_around_a_swap(pipeline):
     pipeline.create()
     pipeline.send(pipeline.traffic(8_000))
-    crash(pipeline, {"before": "driftline.pipeline.fitting.FitResult.to_bytes"}, **ADAPTIVE)
+    crash(pipeline, {"before": "driftline.pipeline.training.fit.FitResult.to_bytes"}, **ADAPTIVE)
     crash(pipeline, {"after": "driftline.pipeline.stealthy.Stealthy.install"}, **ADAPTIVE)
     pipeline.drain(**ADAPTIVE)
     assert_exactly_once(pipeline, 8_000)

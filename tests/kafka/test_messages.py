@@ -11,7 +11,7 @@ from tests.kafka.pipeline import STEADY, wait_until
 
 
 def test_one_model_sees_all_partitions_in_the_order_of_their_timestamps(pipeline, monkeypatch):
-    monkeypatch.setattr("driftline.adapters.kafka.intake.BUFFER_BYTES", 300_000)  # forces pauses
+    monkeypatch.setattr("driftline.adapters.kafka.merge.BUFFER_BYTES", 300_000)  # forces pauses
     pipeline.create_by_hand({"events": 3, "labels": 2})
     pipeline.create()
     messages = pipeline.traffic(6_000)

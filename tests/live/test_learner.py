@@ -4,14 +4,14 @@ import threading
 import pytest
 
 from driftline import Stealthy
+from driftline.adapters.codecs.answers import encode_each
+from driftline.adapters.codecs.messages import Batch, Decoder
 from driftline.adapters.live import learner as learner_module
-from driftline.adapters.live.answers import encode_each
 from driftline.adapters.live.journal import Command
 from driftline.adapters.live.learner import Learner
-from driftline.adapters.live.messages import Batch, Decoder
-from driftline.adapters.live.metrics import Metrics
+from driftline.adapters.live.prometheus import Metrics
 from driftline.core.errors import SettingError, StateError
-from driftline.pipeline.fitting import FitJob
+from driftline.pipeline.training.fit import FitJob
 from tests.http.servers import events, wait_for
 
 

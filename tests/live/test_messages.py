@@ -4,8 +4,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from driftline.adapters.codecs.messages import Batch, ColumnBatch, Decoder, Rejected
 from driftline.adapters.live.journal import pack, unpack
-from driftline.adapters.live.messages import Batch, ColumnBatch, Decoder, Rejected
 from driftline.core.limits import MAX_MESSAGE_BYTES, MAX_NESTING
 
 DECODER = Decoder("id", "y")

@@ -14,7 +14,7 @@ import driftline
 from driftline import models
 from driftline.core.errors import StateError
 from driftline.core.rows import CATEGORICAL, NUMERIC
-from driftline.pipeline import archive
+from driftline.state import archive
 from tests.models.streams import error, fitted, mixed, restored, served
 
 QUICK = {"mlp": {"steps": 200}, "lightgbm": {"rounds": 30}, "hoeffding": {"grace_period": 30}}

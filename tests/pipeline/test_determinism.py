@@ -5,7 +5,7 @@ import pytest
 
 from driftline import Stealthy, backtest
 from driftline.pipeline.events import Drift, Fit
-from driftline.pipeline.fitting import FitResult
+from driftline.pipeline.training.fit import FitResult
 from tests.pipeline.streams import flipping, messy, of_kind, play, shuffled_arrivals
 
 SETUPS = {

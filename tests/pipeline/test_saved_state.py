@@ -14,7 +14,7 @@ from sklearn.naive_bayes import GaussianNB
 import driftline
 from driftline import Stealthy
 from driftline.core.errors import StateError
-from driftline.pipeline import archive
+from driftline.state import archive
 from tests.pipeline.streams import at_once, flipping, messy
 
 

@@ -3,8 +3,8 @@ import pytest
 
 import driftline
 from driftline.core.errors import StateError
-from driftline.pipeline import timeline
-from driftline.pipeline.timeline import Timeline
+from driftline.pipeline.monitoring import timeline
+from driftline.pipeline.monitoring.timeline import Timeline
 
 SIZE, DELAY = 5_000, 70
 

@@ -123,7 +123,7 @@ def test_changing_the_future_changes_no_earlier_prediction(policy, delay):
 
 def serve(stealthy, columns, periods, restart=False):
     """As a live worker does: fits are jobs whose results travel as bytes."""
-    from driftline.pipeline.fitting import FitResult
+    from driftline.pipeline.training.fit import FitResult
 
     served = []
     for start in range(0, periods * PERIOD, PERIOD):

@@ -5,8 +5,8 @@ from driftline.adapters import report
 from driftline.adapters.report import wording
 from driftline.core.limits import MAX_TEXT
 from driftline.core.rows import Layout
-from driftline.pipeline.incidents import Drift, Shift
-from driftline.pipeline.timeline import Timeline
+from driftline.pipeline.events import Drift, Shift
+from driftline.pipeline.monitoring.timeline import Timeline
 from tests.report.runs import CHANGE, MARKUP, drifting
 
 

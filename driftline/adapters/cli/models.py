@@ -101,7 +101,7 @@ def _ask_folder(settings: Settings, folder: Path, order: Order | None) -> list[A
     from driftline.adapters.http.run import ADDRESS_FILE, open_service
     from driftline.adapters.http.store import FolderInUse, holds_state
     from driftline.adapters.live.journal import Command
-    from driftline.adapters.live.metrics import Metrics
+    from driftline.adapters.live.prometheus import Metrics
 
     if not holds_state(folder):
         raise StateError(f"{folder} holds no state of a server")

@@ -12,7 +12,7 @@ from driftline.adapters.files.readings import TIME, Flags, Numbers, Reading, Tim
 from driftline.adapters.files.survey import Evidence, Survey, Tally
 from driftline.core.errors import DataError
 from driftline.core.limits import MAX_TEXT
-from driftline.pipeline.values import epoch_seconds
+from driftline.inputs.values import epoch_seconds
 
 Convert = Callable[[pl.Series], pl.Series]
 

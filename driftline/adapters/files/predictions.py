@@ -6,7 +6,7 @@ from typing import Any, BinaryIO
 import numpy as np
 import polars as pl
 
-from driftline.pipeline.predictions import Predictions
+from driftline.pipeline.output import Predictions
 
 _FORMULA = re.compile(r"[=+\-@\t\r].", re.DOTALL)
 _NUMBER = re.compile(r"[-+](\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")

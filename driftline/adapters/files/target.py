@@ -11,8 +11,8 @@ from driftline.adapters.files.source import Source
 from driftline.adapters.files.survey import Evidence
 from driftline.core.errors import unknown
 from driftline.core.limits import MAX_CLASSES
-from driftline.pipeline.targets import sort_order
-from driftline.pipeline.values import as_key, plain
+from driftline.inputs.targets import sort_order
+from driftline.inputs.values import as_key, plain
 
 MOST_GUESSED_CLASSES = 100  # more distinct whole numbers than this are counts
 _TWO_ANSWERS = {"yes", "no", "y", "n", "true", "false", "t", "f"}

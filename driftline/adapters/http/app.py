@@ -9,14 +9,14 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route, Router
 
+from driftline.adapters.codecs.answers import Answer
+from driftline.adapters.codecs.messages import Batch, Decoder
 from driftline.adapters.http import openapi
-from driftline.adapters.http.intake import Intake, id_maker, read_batch, read_body
+from driftline.adapters.http.batching import Intake, id_maker, read_batch, read_body
 from driftline.adapters.http.monitor import Pages, Source
 from driftline.adapters.http.replies import Refusal, json_reply
-from driftline.adapters.live.answers import Answer
 from driftline.adapters.live.journal import Action, Command
-from driftline.adapters.live.messages import Batch, Decoder
-from driftline.adapters.live.metrics import Metrics
+from driftline.adapters.live.prometheus import Metrics
 from driftline.core.errors import DataError, SettingError
 
 

@@ -12,7 +12,7 @@ from starlette.routing import BaseRoute, Route, Router
 from driftline.adapters import report
 from driftline.adapters.http.replies import PAGE_HEADERS, Refusal, json_reply
 from driftline.adapters.http.server import Listener
-from driftline.adapters.live.metrics import CONTENT_TYPE, Metrics
+from driftline.adapters.live.prometheus import CONTENT_TYPE, Metrics
 from driftline.pipeline.status import Status
 from driftline.pipeline.stealthy import Stealthy
 

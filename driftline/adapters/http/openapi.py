@@ -10,10 +10,10 @@ from starlette.responses import HTMLResponse, Response
 from starlette.routing import BaseRoute, Mount, Route
 from starlette.staticfiles import StaticFiles
 
-from driftline.adapters.http.intake import MAX_REQUEST_BYTES, MAX_REQUEST_OBJECTS
+from driftline.adapters.codecs.answers import Answer
+from driftline.adapters.codecs.messages import Decoder
+from driftline.adapters.http.batching import MAX_REQUEST_BYTES, MAX_REQUEST_OBJECTS
 from driftline.adapters.http.replies import PAGE_HEADERS, Problem, json_reply
-from driftline.adapters.live.answers import Answer
-from driftline.adapters.live.messages import Decoder
 
 _PAGE = """<!doctype html>
 <html lang="en">

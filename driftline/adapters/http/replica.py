@@ -3,14 +3,14 @@
 import contextlib
 from typing import cast
 
+from driftline.adapters.codecs.answers import Answer, answers
+from driftline.adapters.codecs.messages import Batch
 from driftline.adapters.http.app import Api
 from driftline.adapters.http.monitor import Shard
 from driftline.adapters.http.run import run_api
 from driftline.adapters.http.server import Listener
 from driftline.adapters.kafka.replica import Replica
-from driftline.adapters.live.answers import Answer, answers
-from driftline.adapters.live.messages import Batch
-from driftline.adapters.live.metrics import Metrics
+from driftline.adapters.live.prometheus import Metrics
 from driftline.adapters.live.start import check_settings
 from driftline.adapters.settings import Settings
 from driftline.pipeline.options import Options

@@ -16,7 +16,7 @@ from driftline.adapters.http.service import Service
 from driftline.adapters.http.store import FolderStore
 from driftline.adapters.live.fit_process import FitProcess
 from driftline.adapters.live.fits import Fitter, fit_here
-from driftline.adapters.live.metrics import Metrics
+from driftline.adapters.live.prometheus import Metrics
 from driftline.adapters.live.rehearsal import rehearse, shorten_pauses
 from driftline.adapters.live.start import new_loop
 from driftline.adapters.settings import Settings

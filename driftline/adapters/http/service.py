@@ -7,14 +7,14 @@ import threading
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
+from driftline.adapters.codecs.answers import Answer, answers
+from driftline.adapters.codecs.messages import Batch
 from driftline.adapters.http.replies import Refusal
 from driftline.adapters.http.store import FolderStore
-from driftline.adapters.live.answers import Answer, answers
 from driftline.adapters.live.fits import Fitter
 from driftline.adapters.live.journal import Command
 from driftline.adapters.live.learner import Learner
-from driftline.adapters.live.messages import Batch
-from driftline.adapters.live.metrics import Metrics
+from driftline.adapters.live.prometheus import Metrics
 from driftline.core.errors import DataError, SettingError
 from driftline.pipeline.stealthy import Stealthy
 

@@ -18,8 +18,8 @@ import numpy as np
 from driftline.adapters.http.database import JournalWriter, create_journal, read_journal
 from driftline.core.atomic import atomic_write
 from driftline.core.errors import StateError
-from driftline.pipeline import archive
 from driftline.pipeline.stealthy import Stealthy
+from driftline.state import archive
 
 log = logging.getLogger(__name__)
 

@@ -8,9 +8,9 @@ import msgspec
 from msgspec import Meta
 from msgspec.structs import astuple
 
+from driftline.adapters.codecs.messages import Batch, ColumnBatch, Decoder, Rejected
 from driftline.adapters.kafka.clients.base import Message
-from driftline.adapters.kafka.intake import Slice
-from driftline.adapters.live.messages import Batch, ColumnBatch, Decoder, Rejected
+from driftline.adapters.kafka.merge import Slice
 from driftline.core.limits import MAX_FEATURES, MAX_MESSAGE_BYTES, MAX_TEXT
 
 _ID = int | Annotated[str, Meta(min_length=1, max_length=MAX_TEXT)]

@@ -4,13 +4,13 @@ from collections import defaultdict
 
 import msgspec
 
+from driftline.adapters.codecs.answers import encode_each
+from driftline.adapters.codecs.messages import Decoder, Rejected
 from driftline.adapters.kafka.clients.base import Message, Writer
 from driftline.adapters.kafka.decoding import decode
-from driftline.adapters.kafka.intake import Slice
-from driftline.adapters.live.answers import encode_each
+from driftline.adapters.kafka.merge import Slice
 from driftline.adapters.live.journal import Command
 from driftline.adapters.live.learner import Learner
-from driftline.adapters.live.messages import Decoder, Rejected
 from driftline.adapters.settings.kafka import Topics
 from driftline.core.errors import DriftlineError
 from driftline.core.limits import MAX_TEXT

@@ -10,9 +10,9 @@ from typing import Any, NamedTuple
 
 from driftline.adapters.kafka.clients.base import Client, Outage, Partition
 from driftline.adapters.kafka.frames import Position
-from driftline.adapters.kafka.intake import Intake, Room
+from driftline.adapters.kafka.gauges import WorkerMetrics
 from driftline.adapters.kafka.layout import read_layout
-from driftline.adapters.kafka.metrics import WorkerMetrics
+from driftline.adapters.kafka.merge import Intake, Room
 from driftline.adapters.kafka.offsets import starting_offsets
 from driftline.adapters.kafka.outbox import Outbox
 from driftline.adapters.kafka.store import TopicStore

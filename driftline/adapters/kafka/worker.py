@@ -13,7 +13,7 @@ from typing import Any
 
 from driftline.adapters.kafka.backoff import Backoff
 from driftline.adapters.kafka.clients.base import Client, Member, OffsetLost, Outage
-from driftline.adapters.kafka.metrics import WorkerMetrics
+from driftline.adapters.kafka.gauges import WorkerMetrics
 from driftline.adapters.kafka.shard import Context, Shard
 from driftline.adapters.kafka.store import Stopped
 from driftline.adapters.settings.kafka import WorkerSettings

@@ -12,7 +12,7 @@ import threading
 
 from driftline.adapters.live.fits import fit_here
 from driftline.adapters.live.journal import Install
-from driftline.pipeline.fitting import FitJob
+from driftline.pipeline.training.fit import FitJob
 
 _NICENESS = 5  # requests come first, but a busy machine must not starve the fit
 

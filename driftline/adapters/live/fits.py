@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable
 
 from driftline.adapters.live.journal import Install
-from driftline.pipeline.fitting import FitJob
+from driftline.pipeline.training.fit import FitJob
 
 log = logging.getLogger(__name__)
 

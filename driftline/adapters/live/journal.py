@@ -7,12 +7,12 @@ from typing import Any, Literal, Protocol
 import msgspec
 from msgspec import Struct
 
-from driftline.adapters.live.messages import Batch, ColumnBatch
+from driftline.adapters.codecs.messages import Batch, ColumnBatch
 from driftline.core.errors import DataError, StateError
-from driftline.pipeline.archive import refusing_damage
-from driftline.pipeline.fitting import FitResult
-from driftline.pipeline.predictions import Predictions
+from driftline.pipeline.output import Predictions
 from driftline.pipeline.stealthy import Stealthy
+from driftline.pipeline.training.fit import FitResult
+from driftline.state.archive import refusing_damage
 
 Action = Literal["rollback", "pin", "unpin", "retrain"]
 

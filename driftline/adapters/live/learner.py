@@ -7,6 +7,7 @@ from typing import Any
 
 import msgspec
 
+from driftline.adapters.codecs.messages import Batch, ColumnBatch
 from driftline.adapters.live.fits import BackgroundFit, Fitter, fit_here
 from driftline.adapters.live.journal import (
     Adjust,
@@ -18,12 +19,11 @@ from driftline.adapters.live.journal import (
     process,
     replay,
 )
-from driftline.adapters.live.messages import Batch, ColumnBatch
-from driftline.adapters.live.metrics import Metrics
+from driftline.adapters.live.prometheus import Metrics
 from driftline.adapters.live.start import adjustments, live_loop
 from driftline.core.errors import StateError
 from driftline.pipeline.events import Event
-from driftline.pipeline.predictions import Predictions
+from driftline.pipeline.output import Predictions
 from driftline.pipeline.stealthy import Stealthy
 
 log = logging.getLogger(__name__)

@@ -6,8 +6,8 @@ import numpy as np
 
 from driftline.adapters.report.page import Axis, FeatureStrip, Labels, Values
 from driftline.core.rows import CATEGORICAL, CLOCK
-from driftline.pipeline import timeline as cell
-from driftline.pipeline.timeline import Timeline
+from driftline.pipeline.monitoring import timeline as cell
+from driftline.pipeline.monitoring.timeline import Timeline
 
 MOST_STRIPS = 24
 _FEWEST_LABELS = 8  # in a bucket, for it to be drawn

@@ -4,7 +4,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from driftline.pipeline.incidents import Drift
+from driftline.pipeline.events import Drift
 
 Values = list[float | None]  # one per bucket of rows
 

@@ -13,8 +13,8 @@ from driftline.adapters.report.wording import counted, spelt_error
 from driftline.evaluation.demo import FROZEN_AFTER, Demo
 from driftline.evaluation.result import BacktestResult
 from driftline.pipeline.events import Drift, Event, Fit, Notice
+from driftline.pipeline.monitoring.timeline import LAST_LABEL, MODEL, USUAL_LABEL, Timeline
 from driftline.pipeline.stealthy import Stealthy
-from driftline.pipeline.timeline import LAST_LABEL, MODEL, USUAL_LABEL, Timeline
 
 MOST_INCIDENTS = 30
 _MOST_MARKS = 400

@@ -54,10 +54,12 @@ class Context(Stateful):
 
     def run(self, rows: Rows, steps: Steps, memory: Memory) -> None:
         (history, means, rates), (followed, rated, _) = self.trail, memory.roles
-        _note_labels(history, rates, rated, steps, rows.x, rows.notes)
-        _note_rows(means, followed, memory.recent.number, steps, rows.number, rows.x, rows.notes)
+        _note_labels(history, rates, rated, steps, rows.x, rows.history_features)
+        _note_rows(
+            means, followed, memory.recent.number, steps, rows.number, rows.x, rows.history_features
+        )
         if not steps.classify:
-            _note_seasons(memory.recent, steps, rows.time, rows.notes)
+            _note_seasons(memory.recent, steps, rows.time, rows.history_features)
 
 
 @kernel(lean=True)

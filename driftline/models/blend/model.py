@@ -24,8 +24,8 @@ class Blend(Model):
 
     name = "auto"
     online = True
-    memo_rows = max(seats(classes)[-1][1].stop for classes in (0, 2))
-    note_count = NOTES
+    member_count = max(seats(classes)[-1][1].stop for classes in (0, 2))
+    history_width = NOTES
 
     without: Part | None = None  # a member whose votes go unheard, or the notes on context
 
@@ -110,7 +110,7 @@ class Blend(Model):
 
 def _inputs(rows: Rows, slots: np.ndarray) -> np.ndarray:
     x = np.empty((len(slots), NOTES + rows.x.shape[1]), np.float32)
-    gather(rows.notes, rows.x, slots, x)
+    gather(rows.history_features, rows.x, slots, x)
     return x
 
 

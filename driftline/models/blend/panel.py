@@ -80,11 +80,11 @@ class Panel(Stateful):
         x = np.empty((len(slots), NOTES + rows.x.shape[1]), np.float32)
         known = np.empty(len(slots), np.int64)
         labels = labels - memory.origin if memory.origin else labels
-        steps = Steps(x, labels, known, slots, rows.memo, memory.classes > 0, lasting)
+        steps = Steps(x, labels, known, slots, rows.member_predictions, memory.classes > 0, lasting)
         memory.admit(rows, steps)
         if self._takes_notes:
             self.context.run(rows, steps, memory)
-        gather(rows.notes, rows.x, slots, x)
+        gather(rows.history_features, rows.x, slots, x)
         memory.store(steps)
         for member in (*boosters, *self.members):
             member.run(steps, memory)

@@ -1,0 +1,1 @@
+"""Messages and answers in their wire formats."""

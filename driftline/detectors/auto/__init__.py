@@ -1,0 +1,1 @@
+"""The default detectors, which calibrate themselves from the stream."""

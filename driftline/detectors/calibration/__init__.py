@@ -1,1 +1,0 @@
-"""The parts of the auto detectors, which calibrate themselves from the stream."""

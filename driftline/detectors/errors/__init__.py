@@ -1,0 +1,1 @@
+"""Detectors of a rise in a model's errors."""

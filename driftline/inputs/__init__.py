@@ -1,0 +1,1 @@
+"""Tables, dicts and labels as typed columns: the only converter, for every interface."""

@@ -1,0 +1,133 @@
+"""The columns seen so far, their kinds and their category codes."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from driftline.core.limits import MAX_CATEGORIES, MAX_FEATURES, MAX_TEXT
+from driftline.core.rows import CATEGORICAL, CLOCK, NUMERIC, Layout
+from driftline.core.state import Stateful, require
+from driftline.inputs.values import BadValue, as_key, as_text
+from driftline.pipeline.options import Options
+
+OTHER = "(other)"  # stands for every category past the limit
+
+
+class Schema(Stateful):
+    """A column begins at its first value that is not missing, and then never changes.
+
+    Every change is undoable until `commit`, so that a refused row leaves no trace.
+    """
+
+    saved = ("names", "kinds", "categories", "time", "ignored", "empty")
+
+    def __init__(self, options: Options) -> None:
+        self.declared = dict(options.columns)
+        if options.time is not None:
+            self.declared[options.time] = "time"
+        self.names: list[str] = []
+        self.kinds: list[int] = []
+        self.categories: list[list[str]] = []  # per column, the spelling of each code
+        self.time: str | None = None
+        self.ignored: dict[str, str] = {}  # name: why
+        self.empty: dict[str, bool] = {}  # named, but with no value yet; an ordered set
+        for name, kind in self.declared.items():
+            if kind == "ignore":
+                self.ignored[name] = "ignored on request"
+        self.ignored[options.id_field] = "the id"
+        if options.target is not None:
+            self.ignored[options.target] = "the target"
+        self.numeric: dict[str, int] = {}  # name: place
+        self.coded: dict[str, tuple[int, dict[str, int]]] = {}  # name: place, codes by key
+        self._undo: list[Callable[[], object]] = []
+
+    def layout(self, width: int | None = None, classes: Sequence[Any] = ()) -> Layout:
+        names, kinds = tuple(self.names[:width]), tuple(self.kinds[:width])
+        return Layout(names, kinds, len(classes), tuple(self.categories[:width]), tuple(classes))
+
+    def knows(self, name: str) -> bool:
+        return (
+            name in self.numeric or name in self.coded or name in self.ignored or name == self.time
+        )
+
+    def has_seen(self, name: str) -> bool:
+        return self.knows(name) or name in self.empty
+
+    def note_empty(self, name: str) -> None:
+        if name not in self.empty:
+            self._admit(name)
+            self.empty[name] = True
+            self._undo.append(lambda: self.empty.pop(name))
+
+    def add(self, name: str, inferred: str) -> None:
+        self._admit(name)
+        if self.empty.pop(name, False):
+            self._undo.append(lambda: self.empty.setdefault(name, True))
+        kind = self.declared.get(name, inferred)
+        if kind != "time":
+            self._append(name, NUMERIC if kind == "numeric" else CATEGORICAL)
+        elif self.time is None and (name in self.declared or "time" not in self.declared.values()):
+            self.time = name
+            self._undo.append(lambda: setattr(self, "time", None))
+            self._append(f"{name} (hour)", CLOCK)
+            self._append(f"{name} (weekday)", CLOCK)
+        else:
+            self.ignored[name] = "a timestamp"
+            self._undo.append(lambda: self.ignored.pop(name))
+
+    def code(self, name: str, value: Any) -> int:
+        place, codes = self.coded[name]
+        key = as_key(value)
+        if key not in codes:
+            spellings = self.categories[place]
+            if len(spellings) > MAX_CATEGORIES:
+                return MAX_CATEGORIES
+            if len(spellings) == MAX_CATEGORIES:
+                key = value = OTHER
+            codes[key] = len(spellings)
+            spellings.append(as_text(value))
+            self._undo.append(lambda: (codes.pop(key), spellings.pop()))
+        return codes[key]
+
+    def mark(self) -> int:
+        return len(self._undo)
+
+    def roll_back(self, mark: int = 0) -> None:
+        while len(self._undo) > mark:
+            self._undo.pop()()
+
+    def commit(self) -> None:
+        self._undo.clear()
+
+    def check(self) -> None:
+        require(len(self.names) == len(self.kinds) == len(self.categories), "the schema is uneven")
+        require(set(self.kinds) <= {NUMERIC, CATEGORICAL, CLOCK}, "a column has no kind")
+        for place in range(len(self.names)):
+            self._index(place)
+
+    def _admit(self, name: str) -> None:
+        if len(name) > MAX_TEXT:
+            raise BadValue(f"the name is longer than the limit of {MAX_TEXT:,} characters")
+        known = len(self.names) + len(self.empty) + len(self.ignored) - (name in self.empty)
+        if known >= MAX_FEATURES + 2:  # the id and the target are not features
+            raise BadValue(f"more columns than the limit of {MAX_FEATURES:,}")
+
+    def _append(self, name: str, kind: int) -> None:
+        self.names.append(name)
+        self.kinds.append(kind)
+        self.categories.append([])
+        self._index(len(self.names) - 1)
+        self._undo.append(self._drop_last)
+
+    def _index(self, place: int) -> None:
+        if self.kinds[place] == NUMERIC:
+            self.numeric[self.names[place]] = place
+        elif self.kinds[place] == CATEGORICAL:
+            codes = {as_key(text): code for code, text in enumerate(self.categories[place])}
+            self.coded[self.names[place]] = place, codes
+
+    def _drop_last(self) -> None:
+        name = self.names.pop()
+        self.kinds.pop()
+        self.categories.pop()
+        self.numeric.pop(name, None)
+        self.coded.pop(name, None)

@@ -1,0 +1,1 @@
+"""Runs the detectors, and turns their alarms into explained incidents."""

@@ -1,0 +1,1 @@
+"""From "a fit is wanted" to "version N serves"."""

@@ -1,0 +1,98 @@
+"""Saved state on disk: a zip of one JSON manifest and plain arrays. Reading it runs no code."""
+
+import io
+import json
+import pickle
+import zipfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import IO, Any
+
+import numpy as np
+
+from driftline.core.errors import DriftlineError, StateError
+from driftline.core.state import State, require
+from driftline.state.format1 import migrated
+
+FORMAT_VERSION = 2
+_MANIFEST = "driftline.json"
+_MEMBER = "\0member"  # marks a value stored beside the manifest; no setting has such a key
+
+
+def write(state: State, file: IO[bytes], allow_pickle: bool = False) -> None:
+    with zipfile.ZipFile(file, "w") as archive:
+
+        def stored_beside(value: Any) -> Any:
+            if isinstance(value, np.generic):
+                return value.item()
+            is_plain = isinstance(value, np.ndarray) and not value.dtype.hasobject
+            if not (is_plain or allow_pickle):
+                raise StateError(
+                    f"a {type(value).__name__} can only be saved with pickle, which runs code "
+                    "when it is read; pass allow_pickle=True to both save and load"
+                )
+            name = f"{len(archive.filelist)}.{'npy' if is_plain else 'pickle'}"
+            with archive.open(zipfile.ZipInfo(name), "w", force_zip64=True) as member:
+                if is_plain:
+                    np.lib.format.write_array(member, value, allow_pickle=False)
+                else:
+                    pickle.dump(value, member)
+            return {_MEMBER: name}
+
+        manifest = json.dumps({"format": FORMAT_VERSION, "state": state}, default=stored_beside)
+        archive.writestr(zipfile.ZipInfo(_MANIFEST), manifest)
+
+
+def to_bytes(state: State, allow_pickle: bool = False) -> bytes:
+    buffer = io.BytesIO()
+    write(state, buffer, allow_pickle)
+    return buffer.getvalue()
+
+
+def read(file: IO[bytes], allow_pickle: bool = False) -> State:
+    with refusing_damage(), zipfile.ZipFile(file) as archive:
+        # Uncompressed members, each read once, cannot take more memory than the file's size.
+        unread = {info.filename for info in archive.filelist if not info.compress_type}
+        require(_MANIFEST in unread, "it has no manifest")
+
+        def resolved(entry: dict[str, Any]) -> Any:
+            if _MEMBER not in entry:
+                return entry
+            unread.remove(entry[_MEMBER])
+            with archive.open(entry[_MEMBER]) as member:
+                value = _read_member(member, allow_pickle)
+                require(not member.read(1), "an array is too long")  # the end checks the CRC
+            return value
+
+        manifest = json.loads(archive.read(_MANIFEST), object_hook=resolved)
+        if manifest["format"] > FORMAT_VERSION:
+            raise StateError(
+                f"the saved state has format {manifest['format']}, and this driftline reads up to "
+                f"{FORMAT_VERSION}; upgrade driftline"
+            )
+        return migrated(manifest["state"]) if manifest["format"] == 1 else manifest["state"]
+
+
+def _read_member(member: IO[bytes], allow_pickle: bool) -> Any:
+    if member.name.endswith(".npy"):
+        return np.lib.format.read_array(member, allow_pickle=False)
+    if not allow_pickle:
+        raise StateError(
+            "the saved state holds a pickled object, which runs code when it is read; "
+            "pass allow_pickle=True if you trust the file"
+        )
+    return pickle.load(member)
+
+
+@contextmanager
+def refusing_damage() -> Iterator[None]:
+    """Damage shows as almost any exception, from zip, JSON, numpy or a restore."""
+    try:
+        yield
+    except StateError:
+        raise
+    except DriftlineError as error:
+        raise StateError(f"the saved state cannot be used: {error}") from error
+    except Exception as error:
+        problem = f"{type(error).__name__}: {error}".splitlines()[0]
+        raise StateError(f"not a driftline state, or a damaged one ({problem})") from error
