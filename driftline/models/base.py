@@ -6,7 +6,7 @@ import numpy as np
 
 from driftline.core.component import Component
 from driftline.core.rows import Layout, Rows
-from driftline.core.state import State
+from driftline.core.state import State, require
 
 
 class Training(NamedTuple):
@@ -111,3 +111,11 @@ class Model(Component):
     def _learn_all(self, rows: Rows) -> None:
         memo = np.full((rows.size, self.member_count, self.layout.outputs), np.nan, np.float32)
         self.run(rows._replace(member_predictions=memo), np.arange(rows.size), rows.y)
+
+
+def saved_array(trees: State, key: str, dtype: type, ndim: int = 1) -> np.ndarray:
+    """One array of `fitted_trees`, of the type that the kernels expect."""
+    array = trees.get(key)
+    is_sound = isinstance(array, np.ndarray) and array.dtype == dtype and array.ndim == ndim
+    require(is_sound, f"the trees' {key} is missing or has the wrong type")
+    return np.require(trees[key], requirements=["C", "W"])

@@ -6,7 +6,8 @@ import numpy as np
 
 from driftline.core.rows import Layout
 from driftline.core.settings import Count, NonNegative, Positive
-from driftline.models.base import Training
+from driftline.core.state import State, require
+from driftline.models.base import Training, saved_array
 from driftline.models.batch import BatchModel
 from driftline.models.fitting import standardised
 from driftline.models.flat_trees import FlatTrees, from_lightgbm, tree_answers
@@ -19,7 +20,6 @@ ALL_BINS, TREE_COLUMNS = 3_000, 30  # wider rows get coarser bins, and each tree
 
 class LightGBM(BatchModel):
     name = "lightgbm"
-    saved = resizable = ("training_rows", "trees")
 
     rounds: Count = 100
     leaves: Count = 31
@@ -52,8 +52,31 @@ class LightGBM(BatchModel):
     def used_columns(self) -> np.ndarray:
         return np.isin(np.arange(self.layout.width), np.flatnonzero(self.trees.gain))
 
-    def check(self) -> None:
-        super().check()
+    def fitted_trees(self) -> State:
+        return {
+            "training_rows": self.training_rows,
+            "base_scores": self.trees.base,
+            "tree_roots": self.trees.roots,
+            "splits": self.trees.splits,
+            "split_thresholds": self.trees.thresholds,
+            "category_sets": self.trees.subsets,
+            "leaf_values": self.trees.leaves,
+            "column_gains": self.trees.gain,
+        }
+
+    def set_fitted_trees(self, trees: State) -> None:
+        require(isinstance(trees.get("training_rows"), int), "the trees' training_rows is missing")
+        self.training_rows = trees["training_rows"]
+        self.trees = FlatTrees(
+            base=saved_array(trees, "base_scores", np.float64),
+            roots=saved_array(trees, "tree_roots", np.int32, 2),
+            splits=saved_array(trees, "splits", np.int32, 2),
+            thresholds=saved_array(trees, "split_thresholds", np.float64),
+            subsets=saved_array(trees, "category_sets", np.uint32),
+            leaves=saved_array(trees, "leaf_values", np.float64),
+            gain=saved_array(trees, "column_gains", np.float64),
+        )
+        self.check()
         self.trees.check(self.layout)
 
 

@@ -47,7 +47,14 @@ def error(answers, y):
     return np.abs(answers[:, 0] - y).mean() / np.abs(y - y.mean()).mean()
 
 
+def saved(model):
+    return {"trees": model.fitted_trees(), "state": model.state()}
+
+
 def restored(model, state=None):
+    state = state or copy.deepcopy(saved(model))
     twin = model.fresh().start(model.layout, model.seed)
-    twin.restore(copy.deepcopy(model.state()) if state is None else state)
+    if state["trees"] is not None:
+        twin.set_fitted_trees(state["trees"])
+    twin.restore(state["state"])
     return twin

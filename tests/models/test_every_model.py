@@ -15,7 +15,7 @@ from driftline import models
 from driftline.core.errors import StateError
 from driftline.core.rows import CATEGORICAL, NUMERIC
 from driftline.state import archive
-from tests.models.streams import error, fitted, mixed, restored, served
+from tests.models.streams import error, fitted, mixed, restored, saved, served
 
 QUICK = {"mlp": {"steps": 200}, "lightgbm": {"rounds": 30}, "hoeffding": {"grace_period": 30}}
 ESTIMATORS = {
@@ -53,7 +53,7 @@ def trained(name, classes):
 
 
 def frozen(model):
-    return archive.to_bytes(model.state())
+    return archive.to_bytes(saved(model))
 
 
 def assert_valid(answers, layout):
@@ -90,6 +90,63 @@ def test_predict_is_pure_and_the_same_row_by_row(name, classes):
     singly = np.concatenate([model.predict(x[i : i + 1]) for i in range(len(x))])
     np.testing.assert_array_equal(model.predict(x), singly)
     assert before is None or frozen(model) == before
+
+
+def hourly(model, x, first):
+    rows = model.blank_rows(len(x))._replace(x=x, number=first + np.arange(len(x)))
+    return rows._replace(time=3_600.0 * rows.number)
+
+
+def serving_hourly(name, classes, count):
+    """A fitted model that has served `count` rows of a daily cycle, and the 30 rows after them."""
+    model, (x, y, _) = trained(name, classes), mixed(400, classes, seed=1)
+    x[:, 3] = np.sin(np.arange(400) * np.pi / 12)
+    y = y if classes else y + 5 * x[:, 3]
+    if count:
+        labels = np.column_stack([np.full(count, np.nan), y[:count]]).ravel()
+        model.run(hourly(model, x[:count], 0), np.arange(count).repeat(2), labels)
+    return model, x[count : count + 30]
+
+
+def run_answers(model, rows):
+    model.run(rows, np.arange(rows.size), np.full(rows.size, np.nan))
+    return rows.answer
+
+
+@every
+@pytest.mark.parametrize("count", [0, 370])
+def test_peeking_in_sequence_gives_what_run_gives_and_changes_nothing(name, classes, count):
+    model, x = serving_hourly(name, classes, count)
+    untouched, rows = copy.deepcopy(model), hourly(model, x, count)
+    model.peek(rows, in_sequence=True)
+    if (name, classes) in BUILT_IN:
+        assert frozen(model) == frozen(untouched)
+    for each in (untouched, model):
+        np.testing.assert_array_equal(rows.answer, run_answers(each, hourly(model, x, count)))
+
+
+@every
+def test_peeking_out_of_sequence_answers_each_row_as_if_it_came_next(name, classes):
+    model, x = serving_hourly(name, classes, 370)
+    untouched, rows = copy.deepcopy(model), hourly(model, x, 370)
+    rows.number[:] = 370
+    model.peek(rows, in_sequence=False)
+    if (name, classes) in BUILT_IN:
+        assert frozen(model) == frozen(untouched)
+    for i in (0, 1, 29):
+        alone = hourly(model, x[i : i + 1], 370)._replace(time=rows.time[i : i + 1])
+        np.testing.assert_array_equal(rows.answer[i], run_answers(copy.deepcopy(model), alone)[0])
+
+
+@pytest.mark.parametrize("name", ["auto", "lightgbm"])
+@pytest.mark.parametrize("classes", [0, 3, 70])
+def test_the_fitted_trees_alone_give_the_model_as_it_was_fitted(name, classes):
+    model, (x, y, layout) = trained(name, classes), mixed(200, classes, seed=1)
+    trees = served(trained(name, classes), x, y)[1].fitted_trees()
+    twin = model.fresh().start(layout, model.seed)
+    twin.set_fitted_trees(trees)
+    assert frozen(twin) == frozen(model)
+    np.testing.assert_array_equal(served(twin, x, y)[0], served(model, x, y)[0])
 
 
 @every
@@ -233,9 +290,9 @@ def _damaged(state, path, damage):
 def test_damaged_state_is_refused_or_harmless(name, classes):
     """With NUMBA_DISABLE_JIT=1, any stray index shows as an error."""
     model, (x, y, _) = trained(name, classes), mixed(60, classes, seed=1)
-    for path in _arrays(model.state()):
+    for path in _arrays(saved(model)):
         with pytest.raises(StateError):
-            restored(model, _damaged(model.state(), path, lambda array: array[None]))
+            restored(model, _damaged(saved(model), path, lambda array: array[None]))
         damages = [lambda array: array[:-1], lambda array: array[..., :-1]]
         damages += [
             lambda array, value=value: np.full_like(array, np.array(value).astype(array.dtype))
@@ -243,7 +300,7 @@ def test_damaged_state_is_refused_or_harmless(name, classes):
         ]
         for damage in damages:
             try:
-                twin = restored(model, _damaged(model.state(), path, damage))
+                twin = restored(model, _damaged(saved(model), path, damage))
             except StateError:
                 continue
             with np.errstate(all="ignore"):

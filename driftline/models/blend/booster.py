@@ -32,7 +32,7 @@ class Booster(Member):
 
     name = "booster"
     start_weights = (0.12, 0.2)
-    saved = resizable = ("trees", "adjustments")
+    saved = ("adjustments",)
     from_last: ClassVar[bool] = False  # whether the trees predict the change since the last label
 
     def reset(self) -> None:
@@ -65,8 +65,19 @@ class Booster(Member):
         trees = boost(x.take(inputs, axis=1), categorical[inputs], targets, weights, plan, rng)
         outputs, gains = self.layout.outputs, np.bincount(inputs, trees.gains, len(usable))
         leaves = np.ascontiguousarray(trees.leaves[..., :outputs])
-        self.trees = Trees(trees.base[:outputs], inputs[trees.inputs], trees.bounds, leaves, gains)
-        self.adjustments = np.zeros_like(leaves)
+        self.set_trees(
+            Trees(trees.base[:outputs], inputs[trees.inputs], trees.bounds, leaves, gains)
+        )
+
+    def set_trees(self, trees: Trees) -> None:
+        base, inputs, bounds, leaves, gains = trees
+        (count, width), outputs = inputs.shape, self.layout.outputs
+        require(width.bit_count() == 1 and bounds.shape == (count, width, 2), "a tree is amiss")
+        require(leaves.shape == (count, width, outputs), "the leaves are amiss")
+        require((len(base), len(gains)) == (outputs, NOTES + self.layout.width), "a fit is amiss")
+        require_within(inputs, 0, len(gains), "a split's input")
+        require_within(gains, 0, np.inf, "an input's gain")
+        self.trees, self.adjustments = trees, np.zeros_like(leaves)
         self.grow(self.layout)
 
     def run(self, steps: Steps, memory: Memory) -> None:
@@ -76,17 +87,6 @@ class Booster(Member):
         pace, largest_error = (CLASS_PACE, 1.0) if steps.classify else (NUMBER_PACE, largest_error)
         use = Use(self.first, self.from_last, origin, pace, largest_error)
         _run(self.trees, self.adjustments, use, steps)
-
-    def check(self) -> None:
-        base, inputs, bounds, leaves, gains = self.trees
-        count, width = inputs.shape
-        outputs = self.layout.outputs
-        shape = (count, width, _room_for(outputs))
-        require(width.bit_count() == 1 and bounds.shape == (count, width, 2), "a tree is amiss")
-        require(leaves.shape == self.adjustments.shape == shape, "the leaves are amiss")
-        require((len(base), len(gains)) == (outputs, NOTES + self.layout.width), "a fit is amiss")
-        require_within(inputs, 0, len(gains), "a split's input")
-        require_within(gains, 0, np.inf, "an input's gain")
 
 
 class ChangeBooster(Booster):

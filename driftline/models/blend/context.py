@@ -1,7 +1,8 @@
 """Takes notes on what surrounds a row when it is served: earlier labels, and earlier rows."""
 
+import copy
 import math
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -51,6 +52,12 @@ class Context(Stateful):
     def shift(self, amount: float) -> None:
         """Follow the labels to a new origin."""
         self.trail.history[[LAST, FAST, SLOW, -1]] += amount
+
+    def for_peek(self) -> Self:
+        """A copy with its own running means of the columns, which predicting changes."""
+        twin = copy.copy(self)
+        twin.trail = self.trail._replace(means=self.trail.means.copy())
+        return twin
 
     def run(self, rows: Rows, steps: Steps, memory: Memory) -> None:
         (history, means, rates), (followed, rated, _) = self.trail, memory.roles
@@ -118,7 +125,7 @@ def _note_rows(
             for p in range(len(PACES)):
                 move = value - means[j, p]
                 notes[slot, MOVES + j * len(PACES) + p] = move
-                if steps.lasting and not np.isnan(value):
+                if steps.in_sequence and not np.isnan(value):
                     means[j, p] = value - move * (1 - PACES[p]) if abs(move) > 1e-30 else value
 
 

@@ -1,5 +1,8 @@
 """What the other members said of the rows just before, whose labels may be yet to come."""
 
+import copy
+from typing import Self
+
 import numpy as np
 
 from driftline.core.jit import kernel
@@ -23,6 +26,9 @@ class Echo(Member):
     def grow(self, layout: Layout) -> None:
         self.arrays = widened(self.arrays, (len(PACES) + 1, layout.classes))
 
+    def for_peek(self) -> Self:
+        return copy.deepcopy(self)
+
     def run(self, steps: Steps, memory: Memory) -> None:
         _run(self.arrays, steps, self.first)
 
@@ -36,7 +42,7 @@ def _run(means: np.ndarray, steps: Steps, first: int) -> None:
         slot = steps.slots[i]
         for p in range(len(PACES)):
             cast_vote(memo, slot, first + p, means[p], PACES[p] / 20)
-        if not steps.lasting:
+        if not steps.in_sequence:
             continue
         for k in range(len(opinion)):
             opinion[k] = 0

@@ -1,7 +1,7 @@
 """What the blend asks of a member, and the steps that it hands over."""
 
 import math
-from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
@@ -25,7 +25,7 @@ class Steps(NamedTuple):
     slots: np.ndarray  # the row's place in `memo`
     memo: np.ndarray  # [rows, votes, outputs]: a vote is a log-probability, or the number
     classify: bool
-    lasting: bool  # false if the rows are not part of the stream, and must leave no trace
+    in_sequence: bool  # if false, a row leaves no trace for those after it
 
 
 class Member(Stateful):
@@ -48,6 +48,10 @@ class Member(Stateful):
 
     def refresh(self, memory: "Memory") -> None:
         """Follow the memory's new scales and importances."""
+
+    def for_peek(self) -> Self:
+        """This member, or a copy if predicting changes it."""
+        return self
 
     def run(self, steps: Steps, memory: "Memory") -> None:
         raise NotImplementedError

@@ -6,8 +6,9 @@ import numpy as np
 
 from driftline.core.rows import Layout, Rows
 from driftline.core.state import State
-from driftline.models.base import Model, Training
+from driftline.models.base import Model, Training, saved_array
 from driftline.models.blend.booster import Booster
+from driftline.models.blend.descent import Trees
 from driftline.models.blend.inputs import NOTES, gather
 from driftline.models.blend.member import Steps
 from driftline.models.blend.panel import Panel, seats
@@ -64,8 +65,37 @@ class Blend(Model):
         if not self.panel:
             return self.checked_answers(rows)
         rows.number[:] = self.panel.memory.recent.number.max() + 1
-        self.panel.advance(self.boosters, rows, np.arange(len(x)), rows.y, lasting=False)
+        self.peek(rows, in_sequence=False)
         return rows.answer
+
+    def peek(self, rows: Rows, in_sequence: bool) -> None:
+        panel = self.panel or Panel(self.layout, self.seed, self.without)
+        panel.peek(self.boosters, rows, in_sequence)
+
+    def fitted_trees(self) -> State:
+        return {
+            booster.name: {
+                "base_scores": booster.trees.base,
+                "split_inputs": booster.trees.inputs,
+                "split_bounds": booster.trees.bounds,
+                "leaf_values": booster.trees.leaves[..., : self.layout.outputs],
+                "input_gains": booster.trees.gains,
+            }
+            for booster in self.boosters
+        }
+
+    def set_fitted_trees(self, trees: State) -> None:
+        for booster in self.boosters:
+            saved = trees.get(booster.name, {})
+            booster.set_trees(
+                Trees(
+                    base=saved_array(saved, "base_scores", np.float64),
+                    inputs=saved_array(saved, "split_inputs", np.uint32, 2),
+                    bounds=saved_array(saved, "split_bounds", np.float32, 3),
+                    leaves=saved_array(saved, "leaf_values", np.float32, 3),
+                    gains=saved_array(saved, "input_gains", np.float64),
+                )
+            )
 
     def checked_answers(self, rows: Rows) -> np.ndarray:
         """The first booster's, as fitted: the panel stays the same whichever version serves."""
@@ -105,7 +135,7 @@ class Blend(Model):
         slots = np.arange(rows.size)
         memo = np.empty((rows.size, len(Booster.start_weights), self.layout.outputs), np.float32)
         classify = self.layout.classes > 0
-        return Steps(_inputs(rows, slots), labels, slots, slots, memo, classify, lasting=False)
+        return Steps(_inputs(rows, slots), labels, slots, slots, memo, classify, in_sequence=False)
 
 
 def _inputs(rows: Rows, slots: np.ndarray) -> np.ndarray:

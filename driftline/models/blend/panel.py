@@ -1,5 +1,7 @@
 """The parts of the blend that learn online. They pass from each version to the next."""
 
+import copy
+
 import numpy as np
 
 from driftline.core.rows import Layout, Rows
@@ -63,10 +65,18 @@ class Panel(Stateful):
                 learnt = np.flatnonzero(~np.isnan(labels[start:stop]))
                 stop = start + int(learnt[wait - 1]) + 1 if wait <= len(learnt) else stop
             due = self.memory.count + wait
-            self.advance(boosters, rows, slots[start:stop], labels[start:stop], lasting=True)
+            self.advance(boosters, rows, slots[start:stop], labels[start:stop], in_sequence=True)
             if self.memory.count == due:
                 self.refresh(boosters)
             start = stop
+
+    def peek(self, boosters: list[Booster], rows: Rows, in_sequence: bool) -> None:
+        twin = self
+        if in_sequence := in_sequence and rows.size > 1:
+            twin = copy.copy(self)
+            twin.context = self.context.for_peek()
+            twin.members = [member.for_peek() for member in self.members]
+        twin.advance(boosters, rows, np.arange(rows.size), np.full(rows.size, np.nan), in_sequence)
 
     def advance(
         self,
@@ -74,13 +84,15 @@ class Panel(Stateful):
         rows: Rows,
         slots: np.ndarray,
         labels: np.ndarray,
-        lasting: bool,
+        in_sequence: bool,
     ) -> None:
         memory = self.memory
         x = np.empty((len(slots), NOTES + rows.x.shape[1]), np.float32)
         known = np.empty(len(slots), np.int64)
         labels = labels - memory.origin if memory.origin else labels
-        steps = Steps(x, labels, known, slots, rows.member_predictions, memory.classes > 0, lasting)
+        steps = Steps(
+            x, labels, known, slots, rows.member_predictions, memory.classes > 0, in_sequence
+        )
         memory.admit(rows, steps)
         if self._takes_notes:
             self.context.run(rows, steps, memory)
