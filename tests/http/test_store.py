@@ -1,11 +1,14 @@
 import contextlib
+import subprocess
+import sys
 
 import pytest
 
 from driftline import Stealthy
 from driftline.adapters.http import store as store_module
-from driftline.adapters.http.store import FolderStore
+from driftline.adapters.http.store import FolderStore, read_folder
 from driftline.core.errors import StateError
+from tests.http.servers import wait_for
 
 
 def contents(folder):
@@ -67,3 +70,88 @@ def test_a_missing_journal_is_refused(store, tmp_path):
     (tmp_path / "journal-1.sqlite").unlink()
     with pytest.raises(StateError, match="missing"):
         contents(tmp_path)
+
+
+def files(folder):
+    return {path.name: path.read_bytes() for path in folder.iterdir()}
+
+
+@contextlib.contextmanager
+def other_process(folder, code):
+    """Runs `code` on a store in this folder, and is killed at the end."""
+    start = (
+        "import sys, pathlib, time; from driftline.adapters.http.store import FolderStore\n"
+        "store = FolderStore(pathlib.Path(sys.argv[1])); store.snapshot(b'0')\n"
+    )
+    command = [sys.executable, "-u", "-c", f"{start}{code}\ntime.sleep(600)", folder]
+    with subprocess.Popen(command, stdout=subprocess.PIPE) as process:
+        try:
+            process.stdout.readline()
+            yield
+        finally:
+            process.kill()
+
+
+def test_reading_a_closed_folder_changes_nothing(store, tmp_path):
+    store.close()
+    before = files(tmp_path)
+    assert read_folder(tmp_path) == (b"first", [b"one entry"])
+    assert files(tmp_path) == before
+
+
+@pytest.mark.parametrize("has_shared_memory", [True, False])
+def test_reading_the_folder_of_a_killed_server_changes_nothing(tmp_path, has_shared_memory):
+    never_flush = "sys.modules['driftline.adapters.http.database'].FLUSH_SECONDS = 600"
+    with other_process(tmp_path, f"{never_flush}; store.append(b'only in the WAL'); print()"):
+        assert read_folder(tmp_path) == (b"0", [b"only in the WAL"])
+    if not has_shared_memory:
+        (tmp_path / "journal-1.sqlite-shm").unlink()
+    before = files(tmp_path)
+    assert read_folder(tmp_path) == (b"0", [b"only in the WAL"])
+    assert files(tmp_path) == before
+
+
+def test_a_folder_is_read_whole_while_it_is_written(tmp_path):
+    count_up = """
+print()
+for number in range(1, 10**9):
+    store.append(b"%d" % number)
+    if number % 300 == 0:
+        store.snapshot(b"%d" % number)
+"""
+    seen = [0]
+
+    def read_once():
+        snapshot, entries = read_folder(tmp_path)
+        first, last = int(snapshot), int(snapshot) + len(entries)
+        assert list(map(int, entries)) == list(range(first + 1, last + 1))
+        assert last >= seen[-1]
+        seen.append(last)
+        return len(seen) > 40 and last > 3_000
+
+    with other_process(tmp_path, count_up):
+        wait_for(read_once)
+
+
+def test_reading_starts_over_when_a_snapshot_replaces_the_files(store, tmp_path, monkeypatch):
+    read = store_module.read_journal
+
+    def replaced_meanwhile(path, read_only):
+        if path.name == "journal-1.sqlite":
+            store.snapshot(b"second")
+            store.append(b"another")
+            store.close()
+        return read(path, read_only)
+
+    monkeypatch.setattr(store_module, "read_journal", replaced_meanwhile)
+    assert read_folder(tmp_path) == (b"second", [b"another"])
+
+
+def test_reading_names_what_is_missing(store, tmp_path):
+    store.close()
+    (tmp_path / "journal-1.sqlite").unlink()
+    with pytest.raises(StateError, match=r"journal-1\.sqlite is missing"):
+        read_folder(tmp_path)
+    with pytest.raises(StateError, match="holds no state"):
+        read_folder(tmp_path / "elsewhere")
+    assert not (tmp_path / "elsewhere").exists()

@@ -2,7 +2,9 @@
 
 import contextlib
 import logging
+import shutil
 import sqlite3
+import tempfile
 import threading
 import zlib
 from collections.abc import Iterator
@@ -15,6 +17,7 @@ log = logging.getLogger(__name__)
 
 FLUSH_SECONDS = 0.2
 _LOG_PAGES = 8_000
+_LOCK_WAIT_SECONDS = 60  # a server keeps readers out while it replays, and waits for them
 
 
 class JournalWriter:
@@ -71,19 +74,42 @@ def create_journal(path: Path) -> None:
         file.write(empty.serialize())
 
 
-def read_journal(path: Path) -> Iterator[bytes]:
+def read_journal(path: Path, read_only: bool) -> Iterator[bytes]:
+    """Only the holder of the folder's lock may read without `read_only`."""
     try:
-        with contextlib.closing(_connect(path)) as journal:
-            # This needs no shared-memory file, so it also works on a full disk.
-            journal.execute("PRAGMA locking_mode = EXCLUSIVE")
+        with (_open_read_only if read_only else _open_exclusively)(path) as journal:
             rows = journal.execute("SELECT checksum, entry FROM journal ORDER BY number")
             for checksum, entry in rows:
                 if not isinstance(entry, bytes) or zlib.crc32(entry) != checksum:
                     raise sqlite3.DatabaseError("an entry fails its checksum")
                 yield entry
-    except sqlite3.Error as error:
+    except (sqlite3.Error, FileNotFoundError) as error:
         raise StateError(f"{path} is missing or damaged: {error}") from None
 
 
-def _connect(path: Path) -> sqlite3.Connection:
-    return sqlite3.connect(f"{path.resolve().as_uri()}?mode=rw", uri=True, isolation_level=None)
+@contextlib.contextmanager
+def _open_exclusively(path: Path) -> Iterator[sqlite3.Connection]:
+    """This needs no shared-memory file, so it also works on a full disk."""
+    with contextlib.closing(_connect(path)) as journal:
+        journal.execute("PRAGMA locking_mode = EXCLUSIVE")
+        yield journal
+
+
+@contextlib.contextmanager
+def _open_read_only(path: Path) -> Iterator[sqlite3.Connection]:
+    wal, shared_memory = Path(f"{path}-wal"), Path(f"{path}-shm")
+    if wal.exists() and shared_memory.exists():  # its writer is running, or was killed
+        with contextlib.closing(_connect(path, "mode=ro&readonly_shm=1")) as journal:
+            yield journal
+        return
+    # Even a read-only connection would create those two files.
+    with tempfile.TemporaryDirectory() as folder:
+        with contextlib.suppress(FileNotFoundError):
+            shutil.copyfile(wal, Path(folder, wal.name))
+        with _open_exclusively(shutil.copyfile(path, Path(folder, path.name))) as journal:
+            yield journal
+
+
+def _connect(path: Path, options: str = "mode=rw") -> sqlite3.Connection:
+    uri = f"{path.resolve().as_uri()}?{options}"
+    return sqlite3.connect(uri, _LOCK_WAIT_SECONDS, uri=True, isolation_level=None)

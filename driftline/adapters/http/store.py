@@ -6,6 +6,7 @@ deleted only once the snapshot is on the disk.
 
 import logging
 import threading
+import time
 from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import chain
@@ -25,6 +26,7 @@ log = logging.getLogger(__name__)
 
 _SNAPSHOT, _JOURNAL = "snapshot-{}.state", "journal-{}.sqlite"
 _SPARE_BYTES = 256 << 10
+_READ_ATTEMPTS = 4
 
 
 class FolderInUse(StateError):
@@ -33,6 +35,24 @@ class FolderInUse(StateError):
 
 def holds_state(folder: Path) -> bool:
     return any(folder.glob(_SNAPSHOT.format("*")))
+
+
+def read_folder(folder: Path) -> tuple[bytes, list[bytes]]:
+    """The snapshot and the entries after it. A server may be running: nothing is changed."""
+    failures = 0
+    while True:
+        files = set(folder.glob("*"))
+        try:
+            snapshot, entries = _read(folder, read_only=True)
+            if snapshot is None:
+                raise StateError(f"{folder} holds no state of a server")
+            return snapshot, list(entries)
+        except (StateError, FileNotFoundError):
+            # A new generation replaces the files, and a journal is unreadable while it is opened.
+            failures = failures + 1 if set(folder.glob("*")) == files else 0
+            if failures == _READ_ATTEMPTS:
+                raise
+            time.sleep(0.1 * failures)
 
 
 class FolderStore:
@@ -54,12 +74,7 @@ class FolderStore:
 
     def read(self) -> tuple[bytes | None, Iterator[bytes]]:
         self._settle()
-        first = max(self._generations(_SNAPSHOT), default=0)
-        numbers: Any = self._generations(_JOURNAL)
-        if first:  # A journal is made before its snapshot, so all from there on must exist.
-            numbers = range(first, max([first, *numbers]) + 1)
-        entries = chain.from_iterable(read_journal(self._path(_JOURNAL, n)) for n in numbers)
-        return self._path(_SNAPSHOT, first).read_bytes() if first else None, entries
+        return _read(self.folder, read_only=False)
 
     def append(self, entry: bytes) -> None:
         self._last_size = len(entry)
@@ -99,13 +114,13 @@ class FolderStore:
 
     def _next_generation(self) -> int:
         self._settle()
-        number = max(self._generations(_JOURNAL), default=0) + 1
-        create_journal(self._path(_JOURNAL, number))
+        number = max(_generations(self.folder, _JOURNAL), default=0) + 1
+        create_journal(self.folder / _JOURNAL.format(number))
         return number
 
     def _open_journal(self) -> JournalWriter:
         if self._journal is None:
-            newest = self._path(_JOURNAL, max(self._generations(_JOURNAL)))
+            newest = self.folder / _JOURNAL.format(max(_generations(self.folder, _JOURNAL)))
             self._journal = JournalWriter(newest, self._fsync)
         return self._journal
 
@@ -116,20 +131,28 @@ class FolderStore:
             log.warning("no snapshot was written, so the journal is kept: %s", error)
 
     def _keep(self, number: int, write: Callable[[BinaryIO], Any]) -> None:
-        with atomic_write(self._path(_SNAPSHOT, number)) as file:
+        with atomic_write(self.folder / _SNAPSHOT.format(number)) as file:
             write(file)
         for pattern in (_SNAPSHOT, _JOURNAL):
-            for older in self._generations(pattern):
+            for older in _generations(self.folder, pattern):
                 # SQLite may have left files beside its own.
                 for path in self.folder.glob(f"{pattern.format(older)}*") if older < number else ():
                     path.unlink()
 
-    def _path(self, pattern: str, number: int) -> Path:
-        return self.folder / pattern.format(number)
 
-    def _generations(self, pattern: str) -> list[int]:
-        numbers = (path.stem.partition("-")[2] for path in self.folder.glob(pattern.format("*")))
-        return sorted(int(number) for number in numbers if number.isdecimal())
+def _read(folder: Path, read_only: bool) -> tuple[bytes | None, Iterator[bytes]]:
+    first = max(_generations(folder, _SNAPSHOT), default=0)
+    numbers: Any = _generations(folder, _JOURNAL)
+    if first:  # A journal is made before its snapshot, so all from there on must exist.
+        numbers = range(first, max([first, *numbers]) + 1)
+    journals = (read_journal(folder / _JOURNAL.format(n), read_only) for n in numbers)
+    snapshot = (folder / _SNAPSHOT.format(first)).read_bytes() if first else None
+    return snapshot, chain.from_iterable(journals)
+
+
+def _generations(folder: Path, pattern: str) -> list[int]:
+    numbers = (path.stem.partition("-")[2] for path in folder.glob(pattern.format("*")))
+    return sorted(int(number) for number in numbers if number.isdecimal())
 
 
 def _detached(state: Any, sizes: list[int]) -> Any:
