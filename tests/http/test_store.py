@@ -33,19 +33,53 @@ def test_a_snapshot_replaces_everything_before_it(store, tmp_path):
     assert not list(tmp_path.glob("*-1.*"))
 
 
+def fail(*_):
+    raise OSError("No space left on device")
+
+
 def test_a_snapshot_that_fails_loses_nothing(store, tmp_path, monkeypatch):
-    write = store_module.atomic_write
-
-    def full_for_snapshots(path):
-        if path.suffix == ".state":
-            raise OSError("No space left on device")
-        return write(path)
-
-    monkeypatch.setattr(store_module, "atomic_write", full_for_snapshots)
+    monkeypatch.setattr(store_module, "atomic_write", fail)
     store.snapshot_in_background(Stealthy("linear", "inactive"))
     store.append(b"another")
     store.close()
     assert contents(tmp_path) == (b"first", [b"one entry", b"another"])
+
+
+@pytest.mark.parametrize("read", [contents, read_folder])
+@pytest.mark.parametrize("failing_step", ["create_journal", "seal_journal", "atomic_write"])
+def test_the_newest_journal_is_missed_after_an_interrupted_snapshot(
+    store, tmp_path, monkeypatch, failing_step, read
+):
+    with monkeypatch.context() as patch, pytest.raises(OSError, match="No space"):
+        patch.setattr(store_module, failing_step, fail)
+        store.snapshot(b"second")
+    store.close()
+    assert read(tmp_path) == (b"first", [b"one entry"])
+    with contextlib.closing(FolderStore(tmp_path)) as restarted:
+        restarted.append(b"another")
+    assert read(tmp_path) == (b"first", [b"one entry", b"another"])
+    newest = max(tmp_path.glob("journal-*.sqlite"))
+    newest.unlink()
+    with pytest.raises(StateError, match=f"{newest.name} is missing"):
+        read(tmp_path)
+
+
+@pytest.mark.parametrize("snapshots", [1, 2])
+def test_a_missing_snapshot_is_named(store, tmp_path, snapshots):
+    if snapshots == 2:
+        store.snapshot(b"with an empty journal")
+    store.close()
+    (tmp_path / f"snapshot-{snapshots}.state").unlink()
+    with pytest.raises(StateError, match=f"snapshot-{snapshots}.state is missing"):
+        contents(tmp_path)
+
+
+def test_a_first_start_that_was_cut_short_leaves_a_new_folder(tmp_path, monkeypatch):
+    monkeypatch.setattr(store_module, "atomic_write", fail)
+    for _ in range(2):
+        with contextlib.closing(FolderStore(tmp_path)) as store, pytest.raises(OSError):
+            store.snapshot(b"first")
+        assert contents(tmp_path) == (None, [])
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,7 @@ import sqlite3
 import tempfile
 import threading
 import zlib
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from pathlib import Path
 
 from driftline.core.atomic import atomic_write
@@ -17,6 +17,7 @@ log = logging.getLogger(__name__)
 
 FLUSH_SECONDS = 0.2
 _LOG_PAGES = 8_000
+_SEALED = 1
 _LOCK_WAIT_SECONDS = 60  # a server keeps readers out while it replays, and waits for them
 
 
@@ -74,10 +75,21 @@ def create_journal(path: Path) -> None:
         file.write(empty.serialize())
 
 
-def read_journal(path: Path, read_only: bool) -> Iterator[bytes]:
-    """Only the holder of the folder's lock may read without `read_only`."""
+def seal_journal(path: Path) -> None:
+    """Record on the disk that another journal follows this one."""
+    with contextlib.closing(_connect(path)) as journal:
+        journal.execute("PRAGMA synchronous = FULL")
+        journal.execute(f"PRAGMA user_version = {_SEALED}")
+
+
+def read_journal(path: Path, read_only: bool) -> Generator[bytes, None, bool]:
+    """Yields the entries, and returns whether the journal is sealed.
+
+    Only the holder of the folder's lock may read without `read_only`.
+    """
     try:
         with (_open_read_only if read_only else _open_exclusively)(path) as journal:
+            (version,) = journal.execute("PRAGMA user_version").fetchone()
             rows = journal.execute("SELECT checksum, entry FROM journal ORDER BY number")
             for checksum, entry in rows:
                 if not isinstance(entry, bytes) or zlib.crc32(entry) != checksum:
@@ -85,6 +97,7 @@ def read_journal(path: Path, read_only: bool) -> Iterator[bytes]:
                 yield entry
     except (sqlite3.Error, FileNotFoundError) as error:
         raise StateError(f"{path} is missing or damaged: {error}") from None
+    return version == _SEALED
 
 
 @contextlib.contextmanager

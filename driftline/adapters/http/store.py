@@ -1,7 +1,8 @@
 """A server's state folder: a snapshot, and a journal of the calls since.
 
 Each snapshot opens a generation: `snapshot-N.state` and `journal-N.sqlite`. Older generations are
-deleted only once the snapshot is on the disk.
+deleted only once the snapshot is on the disk. Until then each is sealed, so that the loss of the
+journal after it shows.
 """
 
 import logging
@@ -9,14 +10,18 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from functools import partial
-from itertools import chain
 from pathlib import Path
 from typing import Any, BinaryIO
 
 import filelock
 import numpy as np
 
-from driftline.adapters.http.database import JournalWriter, create_journal, read_journal
+from driftline.adapters.http.database import (
+    JournalWriter,
+    create_journal,
+    read_journal,
+    seal_journal,
+)
 from driftline.core.atomic import atomic_write
 from driftline.core.errors import StateError
 from driftline.pipeline.stealthy import Stealthy
@@ -116,10 +121,19 @@ class FolderStore:
         self._settle()
         number = max(_generations(self.folder, _JOURNAL), default=0) + 1
         create_journal(self.folder / _JOURNAL.format(number))
+        self._seal_older_journals()
         return number
+
+    def _seal_older_journals(self) -> None:
+        """After the newest exists, and before it takes entries: a crash between loses nothing."""
+        first = max(_generations(self.folder, _SNAPSHOT), default=1)
+        for number in range(first, max(_generations(self.folder, _JOURNAL))):
+            seal_journal(self.folder / _JOURNAL.format(number))
 
     def _open_journal(self) -> JournalWriter:
         if self._journal is None:
+            if self._writer is None:  # otherwise they are sealed, and being deleted
+                self._seal_older_journals()
             newest = self.folder / _JOURNAL.format(max(_generations(self.folder, _JOURNAL)))
             self._journal = JournalWriter(newest, self._fsync)
         return self._journal
@@ -141,13 +155,23 @@ class FolderStore:
 
 
 def _read(folder: Path, read_only: bool) -> tuple[bytes | None, Iterator[bytes]]:
+    journals = _generations(folder, _JOURNAL)
     first = max(_generations(folder, _SNAPSHOT), default=0)
-    numbers: Any = _generations(folder, _JOURNAL)
-    if first:  # A journal is made before its snapshot, so all from there on must exist.
-        numbers = range(first, max([first, *numbers]) + 1)
-    journals = (read_journal(folder / _JOURNAL.format(n), read_only) for n in numbers)
-    snapshot = (folder / _SNAPSHOT.format(first)).read_bytes() if first else None
-    return snapshot, chain.from_iterable(journals)
+
+    def entries(number: int) -> Iterator[bytes]:
+        # A journal is made before its snapshot, so all from there on must exist.
+        while True:
+            sealed = yield from read_journal(folder / _JOURNAL.format(number), read_only)
+            if not sealed and number >= max(journals, default=0):
+                return
+            number += 1
+
+    if first:
+        return (folder / _SNAPSHOT.format(first)).read_bytes(), entries(first)
+    # Journals without a snapshot are those of a first start that was cut short.
+    if journals and (journals[0] > 1 or any(True for _ in entries(1))):
+        raise StateError(f"{folder / _SNAPSHOT.format(journals[0])} is missing")
+    return None, iter(())
 
 
 def _generations(folder: Path, pattern: str) -> list[int]:
