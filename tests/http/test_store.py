@@ -189,3 +189,20 @@ def test_reading_names_what_is_missing(store, tmp_path):
     with pytest.raises(StateError, match="holds no state"):
         read_folder(tmp_path / "elsewhere")
     assert not (tmp_path / "elsewhere").exists()
+
+
+def test_a_journal_that_is_half_deleted_is_not_taken_for_a_short_one(tmp_path, monkeypatch):
+    never_flush = "sys.modules['driftline.adapters.http.database'].FLUSH_SECONDS = 600"
+    with other_process(tmp_path, f"{never_flush}; store.append(b'only in the WAL'); print()"):
+        pass
+    read = store_module.read_journal
+
+    def replaced_meanwhile(path, read_only):
+        if path.name == "journal-1.sqlite":
+            store_module.create_journal(tmp_path / "journal-2.sqlite")
+            (tmp_path / "snapshot-2.state").write_bytes(b"second")
+            (tmp_path / "journal-1.sqlite-wal").unlink()
+        return read(path, read_only)
+
+    monkeypatch.setattr(store_module, "read_journal", replaced_meanwhile)
+    assert read_folder(tmp_path) == (b"second", [])

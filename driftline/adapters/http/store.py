@@ -6,6 +6,7 @@ journal after it shows.
 """
 
 import logging
+import re
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -51,7 +52,9 @@ def read_folder(folder: Path) -> tuple[bytes, list[bytes]]:
             snapshot, entries = _read(folder, read_only=True)
             if snapshot is None:
                 raise StateError(f"{folder} holds no state of a server")
-            return snapshot, list(entries)
+            journal = list(entries)
+            if set(folder.glob("*")) == files:
+                return snapshot, journal
         except (StateError, FileNotFoundError):
             # A new generation replaces the files, and a journal is unreadable while it is opened.
             failures = failures + 1 if set(folder.glob("*")) == files else 0
@@ -147,11 +150,11 @@ class FolderStore:
     def _keep(self, number: int, write: Callable[[BinaryIO], Any]) -> None:
         with atomic_write(self.folder / _SNAPSHOT.format(number)) as file:
             write(file)
-        for pattern in (_SNAPSHOT, _JOURNAL):
-            for older in _generations(self.folder, pattern):
-                # SQLite may have left files beside its own.
-                for path in self.folder.glob(f"{pattern.format(older)}*") if older < number else ():
-                    path.unlink()
+        for path in self.folder.iterdir():
+            # SQLite may have left files beside its own.
+            match = re.match(r"(?:snapshot|journal)-(\d+)\.(?:state|sqlite)", path.name)
+            if match and int(match[1]) < number:
+                path.unlink()
 
 
 def _read(folder: Path, read_only: bool) -> tuple[bytes | None, Iterator[bytes]]:
