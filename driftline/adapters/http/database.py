@@ -54,10 +54,19 @@ class JournalWriter:
 
     def _flush(self) -> None:
         was_failing = False
-        with contextlib.closing(_connect(self._path)) as connection:
+        with (
+            contextlib.closing(_connect(self._path)) as checkpointer,
+            contextlib.closing(_connect(self._path)) as reader,
+        ):
             while not self._closing.wait(FLUSH_SECONDS):
                 try:
-                    connection.execute("PRAGMA wal_checkpoint(PASSIVE)").fetchall()
+                    # SQLite before 3.51.3 can lose commits if a write resets the WAL just as a
+                    # checkpoint begins. An open read rules that out: one that uses the WAL stops
+                    # the reset, and one that does not stops the checkpoint from copying.
+                    with reader:
+                        reader.execute("BEGIN")
+                        reader.execute("PRAGMA user_version").fetchall()
+                        checkpointer.execute("PRAGMA wal_checkpoint(PASSIVE)").fetchall()
                     was_failing = False
                 except sqlite3.Error as error:
                     if not was_failing:
