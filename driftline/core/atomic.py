@@ -1,8 +1,10 @@
 """Writing a file so that a crash, a full disk or Ctrl-C leaves the old one whole."""
 
+import errno
 import os
 import secrets
 import shutil
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -10,7 +12,8 @@ from typing import BinaryIO
 
 
 @contextmanager
-def atomic_write(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
+def atomic_write(path: str | os.PathLike[str], durable: bool = True) -> Iterator[BinaryIO]:
+    """Without `durable` it does not wait for the disk, so a power cut may damage the file."""
     target = Path(path).resolve()
     draft = target.with_name(f".{target.name}.{secrets.token_hex(4)}.tmp")
     try:
@@ -19,7 +22,8 @@ def atomic_write(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
                 shutil.copymode(target, draft)
             yield file
             file.flush()
-            os.fsync(file.fileno())
+            if durable:
+                _sync(file.fileno())
         draft.replace(target)
     except OSError as error:
         if error.filename in (None, str(draft)):
@@ -27,9 +31,21 @@ def atomic_write(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
         raise
     finally:
         draft.unlink(missing_ok=True)
-    if os.name == "posix":  # the rename is durable only once the folder is
+    if durable and os.name == "posix":  # the rename is durable only once the folder is
         folder = os.open(target.parent, os.O_RDONLY)
         try:
-            os.fsync(folder)
+            _sync(folder)
         finally:
             os.close(folder)
+
+
+def _sync(descriptor: int) -> None:
+    os.fsync(descriptor)
+    if sys.platform == "darwin":  # where fsync leaves the data in the drive's own cache
+        import fcntl
+
+        try:
+            fcntl.fcntl(descriptor, fcntl.F_FULLFSYNC)
+        except OSError as error:
+            if error.errno not in (errno.ENOTSUP, errno.EINVAL, errno.ENOTTY):  # network drives
+                raise

@@ -48,7 +48,7 @@ class KernelCache(caching.NullCache):
         payload = serialize.dumps(compiled._reduce())
         with contextlib.suppress(OSError):
             _FOLDER.mkdir(parents=True, exist_ok=True)
-            with atomic_write(self._path(signature, compiled.codegen)) as file:
+            with atomic_write(self._path(signature, compiled.codegen), durable=False) as file:
                 file.write(hashlib.sha256(payload).digest() + payload)
 
     def _path(self, signature: Any, codegen: Any) -> Path:

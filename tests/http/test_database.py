@@ -46,3 +46,30 @@ def test_no_checkpoint_copies_from_a_wal_that_was_reset_as_it_began(tmp_path, mo
     assert was_reset == [False, False, True, False]
     assert copied[2:] == [False, True]
     assert list(read_journal(path, read_only=False)) == [b"first", b"second"]
+
+
+def test_a_journal_is_made_without_serialize(tmp_path, monkeypatch):
+    class WithoutSerialize(sqlite3.Connection):
+        serialize = None
+
+    use_connections(monkeypatch, WithoutSerialize)
+    create_journal(path := tmp_path / "journal")
+    with contextlib.closing(JournalWriter(path, fsync=False)) as writer:
+        writer.append(b"entry")
+    assert list(read_journal(path, read_only=False)) == [b"entry"]
+    assert list(tmp_path.iterdir()) == [path]
+
+
+def test_every_connection_to_a_journal_asks_macos_for_a_full_sync(tmp_path, monkeypatch):
+    settings = []
+
+    class Recording(sqlite3.Connection):
+        def close(self):
+            settings.append(self.execute("PRAGMA fullfsync").fetchone())
+            super().close()
+
+    create_journal(path := tmp_path / "journal")
+    use_connections(monkeypatch, Recording)
+    JournalWriter(path, fsync=True).close()
+    database.seal_journal(path)
+    assert set(settings) == {(1,)}

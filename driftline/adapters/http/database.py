@@ -76,12 +76,19 @@ class JournalWriter:
 
 def create_journal(path: Path) -> None:
     """Atomically, so that a journal without its tables is always a damaged one."""
-    with contextlib.closing(sqlite3.connect(":memory:")) as empty, atomic_write(path) as file:
-        empty.executescript(
-            "CREATE TABLE journal (number INTEGER PRIMARY KEY, checksum INTEGER, entry BLOB);"
-            "CREATE TABLE probe (number INTEGER PRIMARY KEY, filler BLOB);"
-        )
-        file.write(empty.serialize())
+    # Through a file, as not every build of Python has Connection.serialize.
+    draft = path.with_name(f".{path.name}.tmp")
+    try:
+        with contextlib.closing(sqlite3.connect(draft)) as empty:
+            empty.executescript(
+                "PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF;"
+                "CREATE TABLE journal (number INTEGER PRIMARY KEY, checksum INTEGER, entry BLOB);"
+                "CREATE TABLE probe (number INTEGER PRIMARY KEY, filler BLOB);"
+            )
+        with atomic_write(path) as file:
+            file.write(draft.read_bytes())
+    finally:
+        draft.unlink(missing_ok=True)
 
 
 def seal_journal(path: Path) -> None:
@@ -134,4 +141,6 @@ def _open_read_only(path: Path) -> Iterator[sqlite3.Connection]:
 
 def _connect(path: Path, options: str = "mode=rw") -> sqlite3.Connection:
     uri = f"{path.resolve().as_uri()}?{options}"
-    return sqlite3.connect(uri, _LOCK_WAIT_SECONDS, uri=True, isolation_level=None)
+    connection = sqlite3.connect(uri, timeout=_LOCK_WAIT_SECONDS, uri=True, isolation_level=None)
+    connection.execute("PRAGMA fullfsync = ON")  # on macOS a plain fsync stops at the drive's cache
+    return connection
