@@ -11,6 +11,7 @@ from driftline.core.state import State, Stateful
 
 class Component(Configured, Stateful):
     name: ClassVar[str]
+    library: ClassVar[str] = ""  # a package that it imports later, and that must be able to load
     # Raise it when saved values change their meaning. An older state is then rebuilt from the rows.
     revision: ClassVar[int] = 1
 

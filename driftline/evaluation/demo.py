@@ -5,6 +5,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from driftline.core.errors import DriftlineError
+from driftline.core.libraries import require_library
 from driftline.evaluation.backtest import backtest
 from driftline.evaluation.result import BacktestResult
 from driftline.evaluation.scorecard import Piece
@@ -34,6 +36,7 @@ class Demo(NamedTuple):
 
 def run_demo(on_piece: Callable[[Piece], object] | None = None, **options: Any) -> Demo:
     """Both models are scored from the row at which the frozen one has had its labels."""
+    require_library("lightgbm")  # before the first run, not after it
     rows = deliveries(options.get("seed", 0))
     shared: dict[str, Any] = {
         "target": TARGET,
@@ -51,6 +54,9 @@ def run_demo(on_piece: Callable[[Piece], object] | None = None, **options: Any) 
         warmup_size=FROZEN_AFTER,
         **shared,
     )
+    for fit in frozen.fits:
+        if fit.outcome == "failed":
+            raise DriftlineError(f"the model to compare with could not be fitted: {fit.summary}")
     return Demo(adaptive, frozen, CHANGES)
 
 

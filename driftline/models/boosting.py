@@ -20,6 +20,7 @@ ALL_BINS, TREE_COLUMNS = 3_000, 30  # wider rows get coarser bins, and each tree
 
 class LightGBM(BatchModel):
     name = "lightgbm"
+    library = "lightgbm"
 
     rounds: Count = 100
     leaves: Count = 31

@@ -10,6 +10,7 @@ from driftline.models.layers import LayeredModel, class_layer
 
 class Linear(LayeredModel):
     name = "linear"
+    library = "sklearn"
 
     l2: Positive = 1.0
 

@@ -15,6 +15,7 @@ MIN_EPOCHS, MAX_EPOCHS = 5, 200
 
 class MLP(LayeredModel):
     name = "mlp"
+    library = "sklearn"
 
     hidden: tuple[Count, ...] = (64,)
     steps: Count = 1_500  # of Adam; the number of epochs follows from it

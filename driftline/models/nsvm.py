@@ -39,6 +39,7 @@ class Machine(NamedTuple):
 
 class NeutrosophicSVM(DenseModel):
     name = "nsvm"
+    library = "sklearn"
     tasks = ("classify",)
     saved = resizable = ("training_rows", "encoding", "machine")
 

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 from driftline import detectors, models, policies
 from driftline.core.component import C, Registry
 from driftline.core.errors import SettingError
+from driftline.core.libraries import require_library
 from driftline.core.limits import MAX_WINDOW
 from driftline.core.rows import Layout
 from driftline.core.state import State
@@ -68,8 +69,10 @@ def _given(options: Options, *names: str) -> dict[str, Any]:
 
 
 def _chosen(registry: Registry[C], base: type[C], choice: Any, settings: dict[str, Any]) -> C:
+    component = registry.lookup(choice) if isinstance(choice, str) else choice
+    if library := getattr(component, "library", ""):
+        require_library(library)
     if isinstance(choice, str):
-        component = registry.lookup(choice)
         try:
             return component.from_settings(settings)
         except SettingError as error:

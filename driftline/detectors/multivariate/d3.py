@@ -22,6 +22,7 @@ class D3(FeatureWindow):
     """`w` old rows against `w * rho` new ones; drift when the out-of-fold ROC-AUC passes `tau`."""
 
     name = "d3"
+    library = "sklearn"
 
     w: WindowSize = 150
     rho: Annotated[float, Meta(gt=0, le=1)] = 0.5

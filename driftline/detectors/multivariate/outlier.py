@@ -18,6 +18,7 @@ from driftline.detectors.windowed import Finding, Shape, WindowSize, halves
 
 class Outlier(FittedWindow):
     name, scaling = "outlier", "zscore"
+    library = "sklearn"
 
     method: Literal["lof", "one_class_svm", "isolation_forest", "kde", "gmm", "bayesian_gmm"] = (
         "lof"
