@@ -11,18 +11,18 @@ from driftline.evaluation.backtest import backtest
 from driftline.evaluation.bootstrap import ERROR_NAMES, BlockBootstrap, interval
 from driftline.evaluation.result import BacktestResult
 from driftline.evaluation.strategies import strategies
-from driftline.evaluation.workers import Run, run_all
+from driftline.evaluation.workers import StrategyRun, run_all
 from driftline.pipeline.options import Options
 from driftline.pipeline.stealthy import Stealthy
 
 STRATEGY_COUNT = 9
-LEAST_LABELS = 300
-MOST_UNSCORED = 10_000
-_READING = ("target", "time", "id_field", "columns", "task")
+MIN_LABELS = 300
+MAX_UNSCORED = 10_000
+_INPUT_OPTIONS = ("target", "time", "id_field", "columns", "task")
 
 
 @dataclass
-class Standing:
+class RankedStrategy:
     name: str
     options: dict[str, Any]  # for `Stealthy`
     error: float
@@ -42,11 +42,11 @@ class Comparison:
     metric: str
     rows: int
     scored_rows: int
-    standings: list[Standing]  # the lowest error first
+    standings: list[RankedStrategy]  # the lowest error first
     failures: dict[str, str]  # why a strategy could not be ranked
 
     @property
-    def winner(self) -> Standing:
+    def winner(self) -> RankedStrategy:
         return self.standings[0]
 
     @property
@@ -100,8 +100,8 @@ def compare(
     if "policy" in options or "policy_settings" in options:
         raise SettingError("compare chooses the policies, so it takes no policy")
     options["target"] = target
-    labelled, time, task = _survey(data, options)
-    unscored = min(len(labelled) // 10, MOST_UNSCORED)
+    labelled, time, task = _labelled_rows(data, options)
+    unscored = min(len(labelled) // 10, MAX_UNSCORED)
     chosen = strategies(len(labelled), time, unscored, options | {"task": task})
     for settings in chosen.values():
         Stealthy(**settings)  # refuse a bad setting before any work is done
@@ -115,26 +115,26 @@ def compare(
     return _ranked({name: runs[name] for name in reversed(chosen)}, chosen, labelled[unscored:])
 
 
-def _survey(data: Any, options: dict[str, Any]) -> tuple[np.ndarray, np.ndarray, str]:
-    """The numbers of the labelled rows, their times and the task, as the loop itself reads them."""
-    reading = {key: options[key] for key in _READING if key in options}
-    reading |= {"model": "linear", "detector": "inactive", "policy": "since_drift", "window": 1}
+def _labelled_rows(data: Any, options: dict[str, Any]) -> tuple[np.ndarray, np.ndarray, str]:
+    """The numbers of the labelled rows, their times and the task, as a backtest reads them."""
+    settings = {key: options[key] for key in _INPUT_OPTIONS if key in options}
+    settings |= {"model": "linear", "detector": "inactive", "policy": "since_drift", "window": 1}
     parts: list[tuple[np.ndarray, np.ndarray]] = []
     result = backtest(
         data,
         on_piece=lambda piece: parts.append((piece.truth, piece.time)),
         keep_predictions=False,
-        **reading,
+        **settings,
     )
     truth, time = np.hstack(parts)
     labelled = np.flatnonzero(~np.isnan(truth))
-    if len(labelled) < LEAST_LABELS:
-        raise DataError(f"a comparison needs {LEAST_LABELS} labelled rows; found {len(labelled)}")
+    if len(labelled) < MIN_LABELS:
+        raise DataError(f"a comparison needs {MIN_LABELS} labelled rows; found {len(labelled)}")
     return labelled, time[labelled], str(result.stealthy.loop.targets.task)
 
 
 def _ranked(
-    runs: dict[str, Run], options: dict[str, dict[str, Any]], scored: np.ndarray
+    runs: dict[str, StrategyRun], options: dict[str, dict[str, Any]], scored: np.ndarray
 ) -> Comparison:
     failures = {name: why for name, run in runs.items() if (why := _failure(run, scored))}
     runs = {name: run for name, run in runs.items() if name not in failures}
@@ -152,7 +152,7 @@ def _ranked(
     errors = {name: bootstrap.errors(run.predicted[scored]) for name, run in runs.items()}
     order = sorted(errors, key=lambda name: errors[name][0])
     standings = [
-        Standing(
+        RankedStrategy(
             name,
             options[name],
             float(errors[name][0]),
@@ -166,7 +166,7 @@ def _ranked(
     return Comparison(ERROR_NAMES[metric], first.result.rows, len(scored), standings, failures)
 
 
-def _failure(run: Run, scored: np.ndarray) -> str | None:
+def _failure(run: StrategyRun, scored: np.ndarray) -> str | None:
     if np.isnan(run.predicted[scored]).mean() < 0.5:
         return None
     failed = [fit.summary for fit in run.result.fits if fit.outcome == "failed"]

@@ -60,7 +60,7 @@ def run_demo(on_piece: Callable[[Piece], object] | None = None, **options: Any) 
     return Demo(adaptive, frozen, CHANGES)
 
 
-def rehearse_model() -> None:
+def compile_default_model() -> None:
     """Compile the default model's kernels, which the demo needs after the detector's."""
     first = {name: values[:400] for name, values in deliveries().items()}
     backtest(first, TARGET, time=TIME, detector="inactive")

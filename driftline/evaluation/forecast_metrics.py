@@ -7,7 +7,7 @@ import numpy as np
 from driftline.core.errors import SettingError
 from driftline.evaluation.metrics import Metrics
 
-LEAST_ROWS = 10  # for a timestamp to be scored
+MIN_ROWS = 10  # for a timestamp to be scored
 TOP_K = 50
 TRADING_DAYS = 238
 
@@ -41,7 +41,7 @@ class PanelScores:
             self._open.append(table)
             return
         self._close(np.hstack([*self._open, table[:, : starts[0]]]))
-        for place in np.flatnonzero(np.diff(starts) >= LEAST_ROWS):
+        for place in np.flatnonzero(np.diff(starts) >= MIN_ROWS):
             self._close(table[:, starts[place] : starts[place + 1]])
         self._open = [table[:, starts[-1] :]]
 
@@ -54,18 +54,18 @@ class PanelScores:
             return {}
         returns, year = np.array(self._returns), self._periods_per_year
         wealth = np.cumsum(np.append(0, returns))
-        steadiness = _mean_over_deviation(self._returns)
+        period_sharpe = _mean_over_deviation(self._returns)
         return {
             "ic": float(np.mean(self._correlations)) if self._correlations else None,
             "icir": _mean_over_deviation(self._correlations),
             "annualised_return": float(year * returns.mean()),
-            "sharpe": None if steadiness is None else math.sqrt(year) * steadiness,
+            "sharpe": None if period_sharpe is None else math.sqrt(year) * period_sharpe,
             "max_drawdown": float((wealth - np.maximum.accumulate(wealth)).min()),
         }
 
     def _close(self, timestamp: np.ndarray) -> None:
         _, truth, predicted = timestamp
-        if len(truth) < LEAST_ROWS:
+        if len(truth) < MIN_ROWS:
             return
         self._scored += len(truth)
         if np.ptp(truth) and np.ptp(predicted):

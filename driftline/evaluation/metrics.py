@@ -8,7 +8,7 @@ from driftline.core.jit import kernel
 
 Metrics = dict[str, float | None]  # None where a score is undefined
 
-_LEAST_PROBABILITY = 1e-15
+_MIN_PROBABILITY = 1e-15
 _LOGIT_RANGE = 40.0
 _RANK_CELLS = 1 << 21  # shared by the classes; with two, a bin is 0.00008 wide in log-odds
 
@@ -32,7 +32,7 @@ class ClassScores:
             self._confusion = np.column_stack([known, np.pad(self._confusion[:, -1], (0, more))])
         np.add.at(self._confusion, (truth, chosen), 1)
         if probabilities is not None:
-            self._make_room(len(self._confusion))
+            self._add_classes(len(self._confusion))
             loss, scored = _rank(truth, probabilities, self._ranks)
             self._log_loss += loss
             self._scored += scored
@@ -65,7 +65,7 @@ class ClassScores:
             metrics["roc_auc"] = _ratio(sum(areas), len(areas))
         return metrics
 
-    def _make_room(self, classes: int) -> None:
+    def _add_classes(self, classes: int) -> None:
         ranks = self._ranks
         if classes == len(ranks):
             return
@@ -129,5 +129,5 @@ def _rank(truth: np.ndarray, probabilities: np.ndarray, ranks: np.ndarray) -> tu
             place = (np.log(p / (1 - p)) / _LOGIT_RANGE + 1) / 2 * bins
             ranks[k, int(min(max(place, 0.0), bins - 1.0)), int(k == truth[row])] += 1
             if k == truth[row]:
-                loss -= np.log(max(p, _LEAST_PROBABILITY))
+                loss -= np.log(max(p, _MIN_PROBABILITY))
     return loss, scored

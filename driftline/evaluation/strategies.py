@@ -8,13 +8,13 @@ from driftline.core.spans import parse_span
 
 BASE_MODEL = "lightgbm"
 CALENDAR = ("1m", "10m", "1h", "6h", "1d", "7d", "28d", "364d")
-MOST_PERIODS, FEWEST_PERIODS, USUAL_PERIODS = 170, 25, 50
-LEAST_PERIOD = 50  # rows
-WINDOW_PERIODS, LONGEST_WINDOW = 52, 50_000
-MOST_FITS = 300  # for always retraining
-_OF_MODEL = ("model", "model_settings")
-_OF_DETECTOR = ("detector", "detector_settings", "false_alarm_every", "watch")
-_OF_POLICY = ("period", "window")
+MAX_PERIODS, MIN_PERIODS, USUAL_PERIODS = 170, 25, 50
+MIN_PERIOD_ROWS = 50  # rows
+WINDOW_PERIODS, MAX_WINDOW_ROWS = 52, 50_000
+MAX_FITS = 300  # for always retraining
+_MODEL_OPTIONS = ("model", "model_settings")
+_DETECTOR_OPTIONS = ("detector", "detector_settings", "false_alarm_every", "watch")
+_POLICY_OPTIONS = ("period", "window")
 
 
 def strategies(
@@ -26,19 +26,23 @@ def strategies(
     to those that react to drift. `auto` and the adaptive forest keep their own models.
     """
     model, detector = (
-        {k: options[k] for k in ks if k in options} for ks in (_OF_MODEL, _OF_DETECTOR)
+        {k: options[k] for k in ks if k in options} for ks in (_MODEL_OPTIONS, _DETECTOR_OPTIONS)
     )
-    shared = {k: v for k, v in options.items() if k not in _OF_MODEL + _OF_DETECTOR + _OF_POLICY}
+    shared = {
+        k: v
+        for k, v in options.items()
+        if k not in _MODEL_OPTIONS + _DETECTOR_OPTIONS + _POLICY_OPTIONS
+    }
     times = time[~np.isnan(time)]
     seconds = float(np.ptp(times)) if len(times) else 0.0
     period = options.get("period") or _period(labels, seconds)
     amount, timed = parse_span(period, "period")
     rows_per_period = max(amount * labels / seconds if timed and seconds else amount, 1)
-    periods = int(np.clip(LONGEST_WINDOW // rows_per_period, 4, WINDOW_PERIODS))
+    periods = int(np.clip(MAX_WINDOW_ROWS // rows_per_period, 4, WINDOW_PERIODS))
     window = options.get("window") or (
         _duration(periods * amount) if timed else periods * int(amount)
     )
-    often = int(max(min(labels / MOST_FITS, rows_per_period / 2), 1))
+    often = int(max(min(labels / MAX_FITS, rows_per_period / 2), 1))
 
     batch = shared | {"model": BASE_MODEL} | model | {"window": window}
     periodic = batch | {"detector": "inactive", "period": period}
@@ -61,9 +65,9 @@ def _period(labels: int, seconds: float) -> int | str:
     """A unit of the calendar where one fits, since real cycles follow the calendar."""
     for unit in CALENDAR:
         count = seconds / parse_span(unit, "period").amount
-        if FEWEST_PERIODS <= count <= min(MOST_PERIODS, labels / LEAST_PERIOD):
+        if MIN_PERIODS <= count <= min(MAX_PERIODS, labels / MIN_PERIOD_ROWS):
             return unit
-    return max(int(float(f"{labels / USUAL_PERIODS:.1g}")), LEAST_PERIOD)
+    return max(int(float(f"{labels / USUAL_PERIODS:.1g}")), MIN_PERIOD_ROWS)
 
 
 def _duration(seconds: float) -> str:

@@ -19,7 +19,7 @@ from driftline.evaluation.result import BacktestResult
 from driftline.pipeline.stealthy import Stealthy
 
 
-class Run(NamedTuple):
+class StrategyRun(NamedTuple):
     result: BacktestResult
     truth: np.ndarray
     predicted: np.ndarray
@@ -28,7 +28,7 @@ class Run(NamedTuple):
 
 def run_all(
     data: Any, strategies: dict[str, dict[str, Any]], scoring: dict[str, Any], jobs: int | None
-) -> Iterator[tuple[str, Run]]:
+) -> Iterator[tuple[str, StrategyRun]]:
     """Each strategy's run, as it finishes. `scoring` holds arguments of `backtest`."""
     jobs = min(jobs or _cores(), len(strategies))
     if jobs == 1:
@@ -45,14 +45,14 @@ def run_all(
         for future in as_completed(names):
             state, fields, *rest = future.result()
             result = BacktestResult(Stealthy.from_bytes(state), **fields)
-            yield names.pop(future), Run(result, *rest)
+            yield names.pop(future), StrategyRun(result, *rest)
     except BrokenProcessPool:
         raise DriftlineError("a worker process died, perhaps out of memory; try one job") from None
     finally:
         pool.shutdown(cancel_futures=True)
 
 
-def _run(data: Any, options: dict[str, Any], scoring: dict[str, Any]) -> Run:
+def _run(data: Any, options: dict[str, Any], scoring: dict[str, Any]) -> StrategyRun:
     stealthy, pieces = Stealthy(**options), []
     rehearse(stealthy, data)
     started = time.process_time()
@@ -64,7 +64,7 @@ def _run(data: Any, options: dict[str, Any], scoring: dict[str, Any]) -> Run:
         **scoring,
     )
     truth, predicted = np.hstack(pieces)
-    return Run(result, truth, predicted, time.process_time() - started)
+    return StrategyRun(result, truth, predicted, time.process_time() - started)
 
 
 def _run_remotely(data: Any, options: dict[str, Any], scoring: dict[str, Any]) -> tuple[Any, ...]:

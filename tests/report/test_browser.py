@@ -6,7 +6,7 @@ import pytest
 
 import driftline
 from driftline.adapters import report
-from driftline.adapters.files.output import write_atomically
+from driftline.adapters.files.writing import write_atomically
 from tests.report.runs import MARKUP, drifting
 
 pytestmark = pytest.mark.browser

@@ -8,7 +8,7 @@ import click
 
 from driftline.adapters.cli.console import announcing_compilation, progress, read_table, say
 from driftline.adapters.cli.options import with_settings
-from driftline.adapters.files.output import check_outputs, write_atomically
+from driftline.adapters.files.writing import check_outputs, write_atomically
 from driftline.adapters.settings import Settings
 from driftline.adapters.settings.files import BacktestSettings, FileSettings
 from driftline.core.atomic import atomic_write
@@ -17,7 +17,7 @@ from driftline.core.spans import parse_span
 from driftline.pipeline.options import Options
 
 if TYPE_CHECKING:
-    from driftline.adapters.files.table import Table
+    from driftline.adapters.files.table import FileTable
     from driftline.evaluation.result import BacktestResult
     from driftline.evaluation.scorecard import Piece
 
@@ -60,11 +60,11 @@ def demo(settings: Settings) -> None:
     check_outputs(None, settings.report)
     from driftline.adapters import report
     from driftline.adapters.cli.summary import print_demo, print_json
-    from driftline.evaluation.demo import LABEL_DELAY, ROWS, rehearse_model, run_demo
+    from driftline.evaluation.demo import LABEL_DELAY, ROWS, compile_default_model, run_demo
 
     settings.stealthy()
     say(f"Will a delivery be late? {ROWS:,} generated orders, each labelled {LABEL_DELAY} later.")
-    with announcing_compilation(rehearse_model), progress("Running", 2 * ROWS) as advance:
+    with announcing_compilation(compile_default_model), progress("Running", 2 * ROWS) as advance:
         result = run_demo(lambda piece: advance(len(piece.truth)), **settings.given_of(Options))
     if settings.report:
         write_atomically(settings.report, report.render(report.demo_page(result)))
@@ -81,7 +81,7 @@ def demo(settings: Settings) -> None:
         say("On your data: driftline backtest FILE --target COLUMN")
 
 
-def _run(settings: Settings, table: "Table") -> "BacktestResult":
+def _run(settings: Settings, table: "FileTable") -> "BacktestResult":
     from driftline.adapters.files.predictions import PredictionWriter
     from driftline.evaluation.backtest import backtest, rehearse
 
@@ -112,7 +112,7 @@ def _run(settings: Settings, table: "Table") -> "BacktestResult":
         )
 
 
-def _refuse_durations_without_time(settings: Settings, table: "Table") -> None:
+def _refuse_durations_without_time(settings: Settings, table: "FileTable") -> None:
     for name in ("label_delay", "period", "window"):
         value = getattr(settings, name)
         if value is not None and parse_span(value, name).timed and not table.time:

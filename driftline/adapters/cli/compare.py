@@ -9,7 +9,7 @@ import msgspec
 from driftline.adapters.cli import printable
 from driftline.adapters.cli.console import announcing_compilation, progress, read_table, say
 from driftline.adapters.cli.options import with_settings
-from driftline.adapters.files.output import check_outputs, write_atomically
+from driftline.adapters.files.writing import check_outputs, write_atomically
 from driftline.adapters.settings import Settings
 from driftline.adapters.settings.compare import CompareSettings
 from driftline.adapters.settings.files import FileSettings

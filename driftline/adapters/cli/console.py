@@ -12,7 +12,7 @@ from driftline.adapters.cli import printable
 from driftline.adapters.settings import Settings
 
 if TYPE_CHECKING:
-    from driftline.adapters.files.table import Table
+    from driftline.adapters.files.table import FileTable
 
 _HEADINGS = {
     "target": "target",
@@ -30,7 +30,7 @@ def say(text: str) -> None:
 
 
 @contextmanager
-def read_table(file: str, settings: Settings) -> Iterator["Table"]:
+def read_table(file: str, settings: Settings) -> Iterator["FileTable"]:
     """Check the whole file, and show the schema that was inferred."""
     from driftline.adapters.files.table import open_table
 
@@ -82,7 +82,7 @@ def announcing_compilation(meanwhile: Callable[[], object] | None = None) -> Ite
         yield
 
 
-def _show_schema(table: "Table") -> None:
+def _show_schema(table: "FileTable") -> None:
     say(f"{table.name}: {table.size:,} rows")
     for kind, heading in _HEADINGS.items():
         columns = [column for column in table.columns.values() if column.kind == kind]

@@ -6,7 +6,7 @@ import click
 
 from driftline.adapters.cli.console import announcing_compilation, progress, read_table, say
 from driftline.adapters.cli.options import with_settings
-from driftline.adapters.files.output import check_outputs, write_atomically
+from driftline.adapters.files.writing import check_outputs, write_atomically
 from driftline.adapters.settings import Settings
 from driftline.adapters.settings.detect import DetectSettings
 from driftline.adapters.settings.files import FileSettings
@@ -15,7 +15,7 @@ from driftline.pipeline.options import Options
 if TYPE_CHECKING:
     from driftline.evaluation.detect import Detection
 
-_MOST_PRINTED = 50
+_MAX_PRINTED = 50
 
 
 @click.command()
@@ -65,4 +65,4 @@ def _print(found: "Detection") -> None:
     count = len(found.drifts)
     drifts = f"{count:,} drift{'s' * (count > 1)}" if count else "No drift"
     click.secho(f"\n{drifts} in {found.rows:,} rows\n", bold=True)
-    print_drifts(found.drifts, _MOST_PRINTED)
+    print_drifts(found.drifts, _MAX_PRINTED)

@@ -14,7 +14,7 @@ from driftline.evaluation.demo import Demo
 from driftline.evaluation.result import BacktestResult
 from driftline.pipeline.events import Drift, Notice
 
-_MOST_DRIFTS = 8
+_MAX_DRIFTS = 8
 
 
 def print_json(value: Any) -> None:
@@ -26,7 +26,7 @@ def print_backtest(result: BacktestResult) -> None:
     speed = f"{result.rows:,} rows took {result.seconds:.2f} s."
     _print_verdict(wording.backtest_verdict(result), f"{wording.backtest_detail(result)} {speed}")
     print_table(wording.scores(result))
-    print_drifts(result.drifts, _MOST_DRIFTS)
+    print_drifts(result.drifts, _MAX_DRIFTS)
     if failed := [fit for fit in result.fits if fit.outcome == "failed"]:
         count = wording.counted(len(failed), "fit")
         click.echo(printable(f"{count} failed; the last: {failed[-1].summary}"))

@@ -10,15 +10,15 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from driftline.adapters.files.grid import HEAD_ROWS, Header, Records, below, find_header
-from driftline.adapters.files.source import LINE, Source, piece_rows
+from driftline.adapters.files.records import HEAD_ROWS, HeaderRow, Records, data_frames, find_header
+from driftline.adapters.files.source import LINE, InputFile, piece_rows
 from driftline.core.errors import SettingError
 
 _SEPARATORS = "\t;,|"  # in a tie the comma loses, since it may be a decimal mark
 _ATTRIBUTE = re.compile(r"""@attribute\s+(?:'(.*?)'|"(.*?)"|([^\s{]+))\s*(.*)""", re.IGNORECASE)
 
 
-def read_csv(source: Source) -> Iterator[pl.DataFrame]:
+def read_csv(source: InputFile) -> Iterator[pl.DataFrame]:
     lines = source.lines()
     head = list(islice(lines, HEAD_ROWS))
     source.separator = _separator(source, head)
@@ -27,22 +27,22 @@ def read_csv(source: Source) -> Iterator[pl.DataFrame]:
     first = next(_blocks(source, source.lines(), dialect, HEAD_ROWS), Records.of([], []))
     header = find_header(source, first)
     size = piece_rows(len(header.names))
-    yield from below(source, header, _blocks(source, chain(head, lines), dialect, size))
+    yield from data_frames(source, header, _blocks(source, chain(head, lines), dialect, size))
 
 
-def read_arff(source: Source) -> Iterator[pl.DataFrame]:
+def read_arff(source: InputFile) -> Iterator[pl.DataFrame]:
     lines = ("\n" if line.startswith("%") else line for line in source.lines())
     header, nominal = _attributes(source, lines)
     # ARFF takes either kind of quote, and the csv module only one.
     data = (_dense(source, line).replace('"', "'") for line in lines)
     dialect = {"delimiter": ",", "quotechar": "'", "escapechar": "\\"}
     blocks = _blocks(source, data, dialect, piece_rows(len(header.names)), header.line)
-    for frame in below(source, header, blocks):
+    for frame in data_frames(source, header, blocks):
         known = frame.with_columns(pl.exclude(LINE).replace("?", None))
         yield known.cast(dict.fromkeys(nominal, pl.Categorical))
 
 
-def _separator(source: Source, head: list[str]) -> str:
+def _separator(source: InputFile, head: list[str]) -> str:
     given = source.settings.separator
     if given is not None:
         separator = "\t" if given in ("tab", "\\t") else given
@@ -63,7 +63,7 @@ def _separator(source: Source, head: list[str]) -> str:
 
 
 def _blocks(
-    source: Source, lines: Iterator[str], dialect: dict[str, Any], size: int, done: int = 0
+    source: InputFile, lines: Iterator[str], dialect: dict[str, Any], size: int, done: int = 0
 ) -> Iterator[Records]:
     while block := list(islice(lines, size)):
         text = pl.Series(block, dtype=pl.String)
@@ -78,7 +78,7 @@ def _blocks(
 
 
 def _quoted(
-    source: Source, lines: Iterator[str], dialect: dict[str, Any], size: int, done: int
+    source: InputFile, lines: Iterator[str], dialect: dict[str, Any], size: int, done: int
 ) -> tuple[Records, int]:
     """The rows that start in the next `size` lines, and how many lines they took."""
     reader = csv.reader(lines, skipinitialspace=True, **dialect)
@@ -94,7 +94,7 @@ def _quoted(
     return Records.of(rows, starts), reader.line_num
 
 
-def _attributes(source: Source, lines: Iterator[str]) -> tuple[Header, list[str]]:
+def _attributes(source: InputFile, lines: Iterator[str]) -> tuple[HeaderRow, list[str]]:
     names, nominal = [], []
     for number, line in enumerate(lines, 1):
         if match := _ATTRIBUTE.match(line.strip()):
@@ -102,11 +102,11 @@ def _attributes(source: Source, lines: Iterator[str]) -> tuple[Header, list[str]
             if match[4].startswith("{"):
                 nominal.append(names[-1])
         elif line.strip().lower() == "@data" and names:
-            return Header(names, number), nominal
+            return HeaderRow(names, number), nominal
     raise source.error("an ARFF file needs @attribute lines, then @data")
 
 
-def _dense(source: Source, line: str) -> str:
+def _dense(source: InputFile, line: str) -> str:
     if line.startswith("{"):
         raise source.error("sparse ARFF is not supported; save it in the dense form")
     return line

@@ -9,8 +9,14 @@ import numpy as np
 import polars as pl
 
 from driftline.adapters.files.delimited import read_arff, read_csv
-from driftline.adapters.files.grid import HEAD_ROWS, Records, below, find_header, tidy
-from driftline.adapters.files.source import LINE, Source, cells_of, piece_rows
+from driftline.adapters.files.records import (
+    HEAD_ROWS,
+    Records,
+    data_frames,
+    find_header,
+    strip_cells,
+)
+from driftline.adapters.files.source import LINE, InputFile, cells_of, piece_rows
 from driftline.core.errors import unknown
 from driftline.core.limits import MAX_FEATURES, MAX_NESTING
 
@@ -19,7 +25,7 @@ _PIECES_PER_READ = 5
 _JSON = json.JSONDecoder(parse_float=str, parse_int=str, parse_constant=str)
 
 
-def raw_pieces(source: Source) -> Iterator[pl.DataFrame]:
+def raw_pieces(source: InputFile) -> Iterator[pl.DataFrame]:
     """The first `--rows` rows, with null for the spellings given as `--missing`."""
     left, missing = source.settings.rows, source.settings.missing
     for frame in _READERS[source.format](source):
@@ -31,7 +37,7 @@ def raw_pieces(source: Source) -> Iterator[pl.DataFrame]:
             return
 
 
-def read_parquet(source: Source) -> Iterator[pl.DataFrame]:
+def read_parquet(source: InputFile) -> Iterator[pl.DataFrame]:
     try:
         scan = _unnested(source, pl.scan_parquet(source.path, glob=False))
         size, rows = piece_rows(len(scan.collect_schema())), scan.select(pl.len()).collect().item()
@@ -39,12 +45,12 @@ def read_parquet(source: Source) -> Iterator[pl.DataFrame]:
         for start in range(0, rows, _PIECES_PER_READ * size):
             part = scan.slice(start, _PIECES_PER_READ * size).collect()
             for frame in part.with_row_index(LINE, start + 1).iter_slices(size):
-                yield _with_text(frame, tidy)
+                yield _with_text(frame, strip_cells)
     except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as error:
         raise source.error(f"not readable as Parquet: {_first_line(error)}") from None
 
 
-def read_excel(source: Source) -> Iterator[pl.DataFrame]:
+def read_excel(source: InputFile) -> Iterator[pl.DataFrame]:
     sheet = _sheet(source)
 
     def records(start: int, size: int) -> Records:
@@ -54,10 +60,12 @@ def read_excel(source: Source) -> Iterator[pl.DataFrame]:
         return Records(cells, np.full(part.height, part.width), lines)
 
     header, size = find_header(source, records(0, HEAD_ROWS)), piece_rows(sheet.width)
-    yield from below(source, header, (records(at, size) for at in range(0, sheet.height, size)))
+    yield from data_frames(
+        source, header, (records(at, size) for at in range(0, sheet.height, size))
+    )
 
 
-def read_jsonl(source: Source) -> Iterator[pl.DataFrame]:
+def read_jsonl(source: InputFile) -> Iterator[pl.DataFrame]:
     objects, size = islice(_objects(source), source.settings.rows), piece_rows(MAX_FEATURES)
     while block := dict(islice(objects, size)):
         names: dict[str, Any] = {}
@@ -70,7 +78,7 @@ def read_jsonl(source: Source) -> Iterator[pl.DataFrame]:
             frame = pl.DataFrame(cells, dict.fromkeys(names, pl.String), strict=False)
         except UnicodeEncodeError as error:
             raise source.error(f"{error.object!r:.60} is not valid Unicode") from None
-        yield pl.DataFrame([pl.Series(LINE, list(block)), *_with_text(frame, tidy)])
+        yield pl.DataFrame([pl.Series(LINE, list(block)), *_with_text(frame, strip_cells)])
         size = piece_rows(len(names))
 
 
@@ -79,7 +87,7 @@ def _with_text(frame: pl.DataFrame, change: Callable[[pl.Series], pl.Series]) ->
     return pl.DataFrame({n: change(c) if c.dtype == pl.String else c for n, c in columns.items()})
 
 
-def _objects(source: Source) -> Iterator[tuple[int, dict[str, Any]]]:
+def _objects(source: InputFile) -> Iterator[tuple[int, dict[str, Any]]]:
     for number, line in enumerate(source.lines(), 1):
         if line.isspace():
             continue
@@ -106,7 +114,7 @@ def _leaves(value: Any, name: str, depth: int) -> Iterator[tuple[str, Any]]:
             yield from _leaves(part, f"{name}.{key}" if name else str(key), depth + 1)
 
 
-def _unnested(source: Source, scan: pl.LazyFrame) -> pl.LazyFrame:
+def _unnested(source: InputFile, scan: pl.LazyFrame) -> pl.LazyFrame:
     """A column for each field and list item, named as for JSON."""
     while nested := {name: t for name, t in scan.collect_schema().items() if t.is_nested()}:
         name, kind = nested.popitem()
@@ -120,7 +128,7 @@ def _unnested(source: Source, scan: pl.LazyFrame) -> pl.LazyFrame:
     return scan
 
 
-def _sheet(source: Source) -> pl.DataFrame:
+def _sheet(source: InputFile) -> pl.DataFrame:
     """The sheet asked for, or else the one with the most cells."""
     import fastexcel
 
@@ -145,7 +153,7 @@ def _first_line(error: BaseException) -> str:
     return str(error).strip().partition("\n")[0]
 
 
-_READERS: dict[str, Callable[[Source], Iterator[pl.DataFrame]]] = {
+_READERS: dict[str, Callable[[InputFile], Iterator[pl.DataFrame]]] = {
     "csv": read_csv,
     "arff": read_arff,
     "jsonl": read_jsonl,

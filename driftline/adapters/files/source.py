@@ -53,7 +53,7 @@ def cells_of(piece: pl.DataFrame, name: str) -> pl.Series:
     return pl.repeat(None, piece.height, dtype=pl.String, eager=True)
 
 
-class Source:
+class InputFile:
     """A file that can be read more than once."""
 
     def __init__(self, name: str, path: Path, settings: Settings) -> None:
@@ -124,17 +124,17 @@ class Source:
 
 
 @contextmanager
-def open_source(file: str, settings: Settings) -> Iterator[Source]:
+def open_source(file: str, settings: Settings) -> Iterator[InputFile]:
     """`-` is standard input. What cannot be read twice is copied to a temporary file."""
     if file != "-" and Path(file).is_file():
-        yield Source(file, Path(file).absolute(), settings)
+        yield InputFile(file, Path(file).absolute(), settings)
         return
     with ExitStack() as stack:
         pipe = sys.stdin.buffer if file == "-" else stack.enter_context(Path(file).open("rb"))
         copy = Path(stack.enter_context(tempfile.TemporaryDirectory())) / "input"
         with copy.open("wb") as sink:
             shutil.copyfileobj(pipe, sink)
-        yield Source("standard input" if file == "-" else file, copy, settings)
+        yield InputFile("standard input" if file == "-" else file, copy, settings)
 
 
 def _codec(encoding: str) -> str:

@@ -12,7 +12,7 @@ from starlette.routing import Route, Router
 from driftline.adapters.codecs.answers import Answer
 from driftline.adapters.codecs.messages import Batch, Decoder
 from driftline.adapters.http import openapi
-from driftline.adapters.http.batching import Intake, id_maker, read_batch, read_body
+from driftline.adapters.http.batching import RequestBatcher, id_maker, read_batch, read_body
 from driftline.adapters.http.monitor import Pages, Source
 from driftline.adapters.http.replies import Refusal, json_reply
 from driftline.adapters.live.journal import Action, Command
@@ -34,7 +34,7 @@ class Api:
         serve: Callable[[Batch], list[Answer]],
         command: Callable[[Command], None] | None,
     ) -> None:
-        self._intake, self._command = Intake(serve), command
+        self._batcher, self._command = RequestBatcher(serve), command
         self._pages = Pages(source, metrics)
 
     @cached_property
@@ -55,13 +55,13 @@ class Api:
 
     async def predict(self, request: Request) -> Response:
         batch, listed = read_batch(await read_body(request), self._decoder.add_parsed_event)
-        answers = await self._intake.submit(batch)
+        answers = await self._batcher.submit(batch)
         return json_reply(answers if listed else answers[0])
 
     async def labels(self, request: Request) -> Response:
         self._writer()
         batch, _ = read_batch(await read_body(request), self._decoder.add_parsed_label)
-        await self._intake.submit(batch)
+        await self._batcher.submit(batch)
         return json_reply({"accepted": len(batch.labels)})
 
     async def order(self, request: Request) -> Response:

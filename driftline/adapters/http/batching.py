@@ -58,7 +58,7 @@ def id_maker() -> Callable[[], str]:
     return map(f"{secrets.token_hex(8)}-{{}}".format, itertools.count()).__next__
 
 
-class Intake:
+class RequestBatcher:
     """Group commit: requests read in one turn of the event loop share one call of `serve`.
 
     `serve` answers a batch's rows, or raises and changes nothing.

@@ -1,4 +1,4 @@
-"""Asks a running server about its models, and gives it orders."""
+"""Asks a running server about its models, and sends it commands."""
 
 from http.client import HTTPConnection, HTTPException, HTTPSConnection
 from typing import Any

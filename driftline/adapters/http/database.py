@@ -16,7 +16,7 @@ from driftline.core.errors import StateError
 log = logging.getLogger(__name__)
 
 FLUSH_SECONDS = 0.2
-_LOG_PAGES = 8_000
+_WAL_PAGES = 8_000
 _SEALED = 1
 _LOCK_WAIT_SECONDS = 60  # a server keeps readers out while it replays, and waits for them
 
@@ -31,8 +31,8 @@ class JournalWriter:
         self._path, self._connection = path, _connect(path)
         self._connection.execute("PRAGMA journal_mode = WAL")
         self._connection.execute(f"PRAGMA synchronous = {'FULL' if fsync else 'NORMAL'}")
-        # Only a checkpoint between two writes lets the log start over. The thread leaves it little.
-        self._connection.execute(f"PRAGMA wal_autocheckpoint = {_LOG_PAGES}")
+        # Only a checkpoint between two writes lets the WAL start over. The thread leaves it little.
+        self._connection.execute(f"PRAGMA wal_autocheckpoint = {_WAL_PAGES}")
         self._closing = threading.Event()
         self._flusher = threading.Thread(target=self._flush, name="flush", daemon=True)
         self._flusher.start()

@@ -27,13 +27,13 @@ _PAGE = """<!doctype html>
 <script>SwaggerUIBundle({url: "openapi.json", dom_id: "#api", validatorUrl: null})</script>
 </html>
 """
-_ORDERS = {
+_COMMANDS = {
     "rollback": "Serve a kept model version again; by default, the previous one",
     "pin": "Serve one version until it is unpinned; by default, the present one",
     "unpin": "Let new models take over again",
     "retrain": "Ask for a new model",
 }
-_READINGS = {
+_GET_PATHS = {
     "/status": "Counts of predictions and labels, the model version and the recent error",
     "/models": "The kept model versions, each with its reason and its check",
     "/metrics": "Prometheus metrics",
@@ -86,9 +86,9 @@ def describe(id_field: str, target: str, writable: bool) -> dict[str, Any]:
         chosen = _json(
             {"type": "object", "properties": {"version": {"type": "integer"}}}, example={}
         )
-        for order, summary in _ORDERS.items():
-            paths[f"/models/{order}"] = _post(summary, chosen, {"type": "array"}, problem)
-    for path, summary in _READINGS.items():
+        for command, summary in _COMMANDS.items():
+            paths[f"/models/{command}"] = _post(summary, chosen, {"type": "array"}, problem)
+    for path, summary in _GET_PATHS.items():
         paths[path] = {"get": {"summary": summary, "responses": {"200": {"description": "OK"}}}}
     return {
         "openapi": "3.1.0",

@@ -7,7 +7,7 @@ import uvicorn
 from starlette.types import ASGIApp
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
-from driftline.adapters.http.guard import Guard, is_loopback
+from driftline.adapters.http.access import AccessControl, is_loopback
 from driftline.core.errors import SettingError
 
 MAX_HEADER_BYTES = 64 << 10
@@ -36,7 +36,7 @@ class Listener:
     def server(self, app: ASGIApp) -> uvicorn.Server:
         """Start it with `run([listener.socket])`."""
         config = uvicorn.Config(
-            Guard(app, self._token),
+            AccessControl(app, self._token),
             http=_BoundedHeaders,
             ws="none",
             lifespan="off",

@@ -81,7 +81,7 @@ class FolderStore:
         self._last_size = 0
 
     def read(self) -> tuple[bytes | None, Iterator[bytes]]:
-        self._settle()
+        self._finish_writes()
         return _read(self.folder, read_only=False)
 
     def append(self, entry: bytes) -> None:
@@ -89,14 +89,16 @@ class FolderStore:
         self._open_journal().append(entry)
 
     def snapshot(self, state: bytes) -> None:
-        self._keep(self._next_generation(), lambda file: file.write(state))
+        self._write_snapshot(self._next_generation(), lambda file: file.write(state))
 
-    def snapshot_in_background(self, loop: Stealthy) -> int:
+    def snapshot_in_background(self, stealthy: Stealthy) -> int:
         """Holds up the caller only for a copy in memory. Returns about the size of the state."""
         sizes: list[int] = []
-        write = partial(archive.write, _detached(loop.state(), sizes))
+        write = partial(archive.write, _copied(stealthy.state(), sizes))
         self._writer = threading.Thread(
-            target=self._try_to_keep, args=(self._next_generation(), write), name="snapshot"
+            target=self._write_or_warn,
+            args=(self._next_generation(), write),
+            name="snapshot",
         )
         self._writer.start()
         return sum(sizes)
@@ -110,10 +112,10 @@ class FolderStore:
         self._open_journal().probe(self._last_size + _SPARE_BYTES)
 
     def close(self) -> None:
-        self._settle()
+        self._finish_writes()
         self._lock.release()
 
-    def _settle(self) -> None:
+    def _finish_writes(self) -> None:
         if self._writer is not None:
             self._writer.join()
         if self._journal is not None:
@@ -121,7 +123,7 @@ class FolderStore:
         self._journal = self._writer = None
 
     def _next_generation(self) -> int:
-        self._settle()
+        self._finish_writes()
         number = max(_generations(self.folder, _JOURNAL), default=0) + 1
         create_journal(self.folder / _JOURNAL.format(number))
         self._seal_older_journals()
@@ -141,13 +143,13 @@ class FolderStore:
             self._journal = JournalWriter(newest, self._fsync)
         return self._journal
 
-    def _try_to_keep(self, number: int, write: Callable[[BinaryIO], Any]) -> None:
+    def _write_or_warn(self, number: int, write: Callable[[BinaryIO], Any]) -> None:
         try:
-            self._keep(number, write)
+            self._write_snapshot(number, write)
         except OSError as error:
             log.warning("no snapshot was written, so the journal is kept: %s", error)
 
-    def _keep(self, number: int, write: Callable[[BinaryIO], Any]) -> None:
+    def _write_snapshot(self, number: int, write: Callable[[BinaryIO], Any]) -> None:
         with atomic_write(self.folder / _SNAPSHOT.format(number)) as file:
             write(file)
         for path in self.folder.iterdir():
@@ -182,15 +184,15 @@ def _generations(folder: Path, pattern: str) -> list[int]:
     return sorted(int(number) for number in numbers if number.isdecimal())
 
 
-def _detached(state: Any, sizes: list[int]) -> Any:
+def _copied(state: Any, sizes: list[int]) -> Any:
     """A deep copy that does not visit each of a million ids. It lists its arrays' sizes."""
     if isinstance(state, np.ndarray):
         sizes.append(state.nbytes)
         return state.copy()
     if isinstance(state, dict):
-        return {key: _detached(part, sizes) for key, part in state.items()}
+        return {key: _copied(part, sizes) for key, part in state.items()}
     if not isinstance(state, list | tuple):
         return state
     if set(map(type, state)) <= {str, int, float}:
         return list(state)
-    return [_detached(part, sizes) for part in state]
+    return [_copied(part, sizes) for part in state]

@@ -8,22 +8,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from driftline.adapters.kafka.clients.base import (
-    Admin,
-    Client,
-    Message,
-    Offsets,
-)
+from driftline.adapters.kafka.clients.base import Admin, Client, Message, Offsets
 from driftline.adapters.settings.kafka import Topics
 
 BUFFER_BYTES = 64 << 20  # for all partitions together; a partition past its share is paused
 MESSAGE_OVERHEAD = 200
 POLL_MESSAGES = 4_000
-PATIENCE_SECONDS = 10.0  # for a partition that has messages and does not send them
+STALL_SECONDS = 10.0  # for a partition that has messages and does not send them
 
 
-class Room(NamedTuple):
-    """Whether the loop can take that many more without dropping one that waits."""
+class Capacity(NamedTuple):
+    """Whether the engine can take that many more without dropping one that waits."""
 
     size: int
     for_events: bool
@@ -39,7 +34,7 @@ class Slice(NamedTuple):
     after: list[int]
 
 
-class Lane:
+class FetchBuffer:
     """One partition's fetched messages."""
 
     def __init__(self, offset: int) -> None:
@@ -74,42 +69,42 @@ class Lane:
         return taken
 
 
-class Intake:
+class MergedReader:
     def __init__(self, client: Client, admin: Admin, topics: Topics, offsets: Offsets) -> None:
         self._admin, self._topics = admin, topics
-        self._lanes = {partition: Lane(offset) for partition, offset in offsets.items()}
-        self._share = BUFFER_BYTES // len(offsets)
+        self._buffers = {partition: FetchBuffer(offset) for partition, offset in offsets.items()}
+        self._max_bytes = BUFFER_BYTES // len(offsets)
         self._reader = client.reader(offsets)
 
     @property
     def offsets(self) -> Offsets:
-        return {partition: lane.offset for partition, lane in self._lanes.items()}
+        return {partition: buffer.offset for partition, buffer in self._buffers.items()}
 
     @property
     def lag(self) -> Counter[str]:
-        """Offsets still to be processed, by topic, as of the last `look_ahead`."""
+        """Offsets still to be processed, by topic, as of the last `refresh_ends`."""
         lag: Counter[str] = Counter()
-        for partition, lane in self._lanes.items():
-            lag[partition.topic] += max(lane.end - lane.offset, 0)
+        for partition, buffer in self._buffers.items():
+            lag[partition.topic] += max(buffer.end - buffer.offset, 0)
         return lag
 
     def wait(self, seconds: float) -> bool:
         """Returns whether any message is at hand, as soon as one is."""
-        if not any(lane.messages for lane in self._lanes.values()):
+        if not any(buffer.messages for buffer in self._buffers.values()):
             self._poll(seconds)
-        return any(lane.messages for lane in self._lanes.values())
+        return any(buffer.messages for buffer in self._buffers.values())
 
-    def look_ahead(self) -> None:
+    def refresh_ends(self) -> None:
         """Ask where the partitions end, which tells an idle one from one that is yet to send."""
-        for partition, end in self._admin.offsets(self._lanes, "stable").items():
-            self._lanes[partition].end = end
+        for partition, end in self._admin.offsets(self._buffers, "stable").items():
+            self._buffers[partition].end = end
 
-    def take(self, room: Room) -> Slice:
+    def take(self, capacity: Capacity) -> Slice:
         """The next commands, or else the next events and labels."""
-        commands, events, labels = self._lanes_to_take(room)
-        lanes = commands + events + labels
-        self._fetch_for(lanes)
-        order = _merged(lanes, room.size)
+        commands, events, labels = self._buffers_to_take(capacity)
+        buffers = commands + events + labels
+        self._fetch_for(buffers)
+        order = _merged(buffers, capacity.size)
         if commands:
             return Slice(_gathered(commands, order), [], [], [])
         is_label = order >= len(events)
@@ -123,68 +118,70 @@ class Intake:
     def close(self) -> None:
         self._reader.close()
 
-    def _lanes_to_take(self, room: Room) -> tuple[list[Lane], list[Lane], list[Lane]]:
-        """Commands go first. A topic that would overflow the loop lets the other one catch up."""
+    def _buffers_to_take(
+        self, capacity: Capacity
+    ) -> tuple[list[FetchBuffer], list[FetchBuffer], list[FetchBuffer]]:
+        """Commands go first. A topic that would overflow the engine lets the other one catch up."""
         topics = self._topics
         commands, events, labels = (
             [
-                lane
-                for partition, lane in self._lanes.items()
-                if partition.topic == topic and (lane.messages or lane.is_behind)
+                buffer
+                for partition, buffer in self._buffers.items()
+                if partition.topic == topic and (buffer.messages or buffer.is_behind)
             ]
             for topic in (topics.commands, topics.events, topics.labels)
         )
         if commands:
             return commands, [], []
-        if events and labels and room.for_events != room.for_labels:
-            return ([], events, []) if room.for_events else ([], [], labels)
+        if events and labels and capacity.for_events != capacity.for_labels:
+            return ([], events, []) if capacity.for_events else ([], [], labels)
         return [], events, labels
 
-    def _fetch_for(self, lanes: list[Lane]) -> None:
-        deadline = time.monotonic() + PATIENCE_SECONDS
-        while awaited := [lane for lane in lanes if lane.is_behind and not lane.messages]:
+    def _fetch_for(self, buffers: list[FetchBuffer]) -> None:
+        deadline = time.monotonic() + STALL_SECONDS
+        while awaited := [buffer for buffer in buffers if buffer.is_behind and not buffer.messages]:
             if time.monotonic() > deadline:
-                for lane in awaited:
-                    lane.is_stalled = True
+                for buffer in awaited:
+                    buffer.is_stalled = True
             self._poll(0.02)
 
     def _poll(self, seconds: float) -> None:
-        self._regulate()
+        self._pause_full_buffers()
         fetched = self._reader.poll(POLL_MESSAGES, seconds)
         for partition, messages in groupby(fetched, attrgetter("partition")):
-            self._lanes[partition].extend(list(messages))
-        for partition, lane in self._lanes.items():
-            if lane.fetched < lane.end:  # only a transaction's marker may be left
-                lane.fetched = max(lane.fetched, self._reader.position(partition))
+            self._buffers[partition].extend(list(messages))
+        for partition, buffer in self._buffers.items():
+            if buffer.fetched < buffer.end:  # only a transaction's marker may be left
+                buffer.fetched = max(buffer.fetched, self._reader.position(partition))
 
-    def _regulate(self) -> None:
-        for partition, lane in self._lanes.items():
-            is_full = lane.bytes > (self._share // 2 if lane.is_paused else self._share)
-            if is_full != lane.is_paused:
-                lane.is_paused = is_full
+    def _pause_full_buffers(self) -> None:
+        for partition, buffer in self._buffers.items():
+            is_full = buffer.bytes > (self._max_bytes // 2 if buffer.is_paused else self._max_bytes)
+            if is_full != buffer.is_paused:
+                buffer.is_paused = is_full
                 self._reader.set_paused(partition, is_full)
 
 
-def _merged(lanes: list[Lane], size: int) -> np.ndarray:
-    """Which lane each of the next messages comes from. Equal timestamps go in the lanes' order."""
+def _merged(buffers: list[FetchBuffer], size: int) -> np.ndarray:
+    """Which buffer each of the next messages comes from. Ties go in the buffers' order."""
     # A partition's own order stands, so a timestamp counts as no less than those before it.
-    heads = [np.maximum.accumulate(lane.timestamps[:size]) for lane in lanes]
+    heads = [np.maximum.accumulate(buffer.timestamps[:size]) for buffer in buffers]
     if not heads:
         return np.zeros(0, np.int64)
-    sources = np.repeat(np.arange(len(lanes)), [len(head) for head in heads])
+    sources = np.repeat(np.arange(len(buffers)), [len(head) for head in heads])
     order = sources[np.argsort(np.concatenate(heads), kind="stable")][:size]
-    for number, lane in enumerate(lanes):
-        if lane.is_behind and 0 < len(lane.messages) < size:
+    for number, buffer in enumerate(buffers):
+        if buffer.is_behind and 0 < len(buffer.messages) < size:
             # What it has yet to send may come before anything that follows its last message.
             places = np.flatnonzero(order == number)
-            if len(places) == len(lane.messages):
+            if len(places) == len(buffer.messages):
                 order = order[: places[-1] + 1]
     return order
 
 
-def _gathered(lanes: list[Lane], order: np.ndarray) -> list[Message]:
-    counts = np.bincount(order, minlength=len(lanes)).tolist()
-    parts = [lane.take(count) for lane, count in zip(lanes, counts, strict=True)]
+def _gathered(buffers: list[FetchBuffer], order: np.ndarray) -> list[Message]:
+    counts = np.bincount(order, minlength=len(buffers)).tolist()
+    parts = [buffer.take(count) for buffer, count in zip(buffers, counts, strict=True)]
     if len(parts) == 1:
         return parts[0]
     sources = list(map(iter, parts))

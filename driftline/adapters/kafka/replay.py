@@ -8,7 +8,7 @@ import msgspec
 import numpy as np
 import polars as pl
 
-from driftline.adapters.files.table import Table
+from driftline.adapters.files.table import FileTable
 from driftline.adapters.kafka.clients.base import Writer
 from driftline.adapters.settings import Settings
 from driftline.core.errors import DataError, SettingError
@@ -26,7 +26,7 @@ class Replay:
     """Workers merge the topics by timestamp, and a millisecond would hold many rows sent at full
     speed. So each row is then stamped with a millisecond of its own, the last with the present."""
 
-    def __init__(self, table: Table, settings: Settings) -> None:
+    def __init__(self, table: FileTable, settings: Settings) -> None:
         self._table, self._settings, self._topics = table, settings, settings.topics
         span = parse_span(settings.label_delay, "--label-delay")
         if span.timed and not table.time:

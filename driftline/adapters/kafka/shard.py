@@ -12,7 +12,7 @@ from driftline.adapters.kafka.clients.base import Client, Outage, Partition
 from driftline.adapters.kafka.frames import Position
 from driftline.adapters.kafka.gauges import WorkerMetrics
 from driftline.adapters.kafka.layout import read_layout
-from driftline.adapters.kafka.merge import Intake, Room
+from driftline.adapters.kafka.merge import Capacity, MergedReader
 from driftline.adapters.kafka.offsets import starting_offsets
 from driftline.adapters.kafka.outbox import Outbox
 from driftline.adapters.kafka.store import TopicStore
@@ -68,15 +68,15 @@ class Shard:
         self._learner.adopt(context.given)
         saved = None if store.is_new else store.position
         offsets = starting_offsets(admin, settings, layout, number, saved)
-        self._intake = resources.enter_context(
-            closing(Intake(client, admin, layout.topics, offsets))
+        self._reader = resources.enter_context(
+            closing(MergedReader(client, admin, layout.topics, offsets))
         )
         self._outbox = Outbox(self._learner, layout.topics, number)
         self._looked = self._began = self._wait_until = -math.inf
         self._layout_checked = time.monotonic()
         self._lag_at_last_fit = math.inf
         # This entry settles where a new pipeline starts, and shows that the shard is ours.
-        self._feed_slice(Room(0, True, True))
+        self._feed_slice(Capacity(0, True, True))
         self._commit()
 
     def step(self) -> None:
@@ -86,7 +86,7 @@ class Shard:
             self._work()
         if self._store.has_unwritten:
             self._commit()
-        lag = self._intake.lag
+        lag = self._reader.lag
         for topic, count in lag.items():
             self._context.metrics.lag.labels(self._number, topic).set(count)
         self.is_at_end = not (lag.total() or self._learner.fitting)
@@ -116,17 +116,17 @@ class Shard:
         metrics.dead_letters.labels(self._number).inc(dead_letters)
 
     def _await_work(self) -> None:
-        intake, learner = self._intake, self._learner
+        reader, learner = self._reader, self._learner
         while learner.fitting and not learner.fit_ready and time.monotonic() < self._wait_until:
             if self._stop.wait(0.005):
                 return
-        is_busy = intake.lag.total() or learner.fit_ready or self._store.has_unwritten
-        has_messages = intake.wait(0 if is_busy else IDLE_SECONDS)
-        if intake.lag.total() < BACKLOG:
+        is_busy = reader.lag.total() or learner.fit_ready or self._store.has_unwritten
+        has_messages = reader.wait(0 if is_busy else IDLE_SECONDS)
+        if reader.lag.total() < BACKLOG:
             self._stop.wait(self._began + LINGER_SECONDS - time.monotonic())
         self._began = time.monotonic()
         if has_messages or self._began - self._looked > LOOK_SECONDS:
-            intake.look_ahead()
+            reader.refresh_ends()
             self._looked = self._began
 
     def _work(self) -> None:
@@ -134,26 +134,26 @@ class Shard:
         if learner.snapshot_due and not store.is_snapshotting:
             learner.snapshot()
         deadline = time.monotonic() + BATCH_SECONDS
-        while not self._tend_fits() and self._feed_slice(self._room()):
+        while not self._tend_fits() and self._feed_slice(self._capacity()):
             if time.monotonic() > deadline:
                 break
 
-    def _feed_slice(self, room: Room) -> bool:
+    def _feed_slice(self, capacity: Capacity) -> bool:
         """Returns whether there was anything to journal."""
-        messages = self._intake.take(room)
+        messages = self._reader.take(capacity)
         layout = self._layout
-        offsets = [(*partition, offset) for partition, offset in self._intake.offsets.items()]
+        offsets = [(*partition, offset) for partition, offset in self._reader.offsets.items()]
         position = Position(offsets, layout.shards, layout.counts[layout.topics.events])
-        if room.size and position == self._store.position:
+        if capacity.size and position == self._store.position:
             return False
         self._store.position = position
         self._outbox.feed(messages)
         return True
 
-    def _room(self) -> Room:
+    def _capacity(self) -> Capacity:
         options, (rows, labels) = self.loop.options, self.loop.room()
         size = min(SLICE_MESSAGES, (min(options.max_pending, options.max_early_labels) + 1) // 2)
-        return Room(size, for_events=rows >= size, for_labels=labels >= size)
+        return Capacity(size, for_events=rows >= size, for_labels=labels >= size)
 
     def _tend_fits(self) -> bool:
         """Install a finished fit and start the next. Returns whether to wait for that one.
@@ -166,7 +166,7 @@ class Shard:
         learner.tend()
         if was_fitting or not learner.fitting:
             return False
-        lag, before = self._intake.lag.total(), self._lag_at_last_fit
+        lag, before = self._reader.lag.total(), self._lag_at_last_fit
         self._lag_at_last_fit = lag if lag > BACKLOG else math.inf
         waits = BACKLOG < lag < before
         seconds = parse_seconds(self._context.settings.fit_wait, "--fit-wait") if waits else 0

@@ -12,7 +12,7 @@ from contextlib import ExitStack, closing
 from typing import Any
 
 from driftline.adapters.kafka.backoff import Backoff
-from driftline.adapters.kafka.clients.base import Client, Member, OffsetLost, Outage
+from driftline.adapters.kafka.clients.base import Client, GroupMember, OffsetLost, Outage
 from driftline.adapters.kafka.gauges import WorkerMetrics
 from driftline.adapters.kafka.shard import Context, Shard
 from driftline.adapters.kafka.store import Stopped
@@ -124,7 +124,7 @@ class Worker:
         threads = list(self._threads.items())
         return {number: shard for number, thread in threads if (shard := thread.shard)}
 
-    def _join(self, stop: threading.Event) -> Member | None:
+    def _join(self, stop: threading.Event) -> GroupMember | None:
         settings, backoff = self._settings, Backoff(stop)
         while not stop.is_set():
             try:
@@ -134,7 +134,7 @@ class Worker:
                 backoff.wait_after(error)
         return None
 
-    def _follow_group(self, member: Member, context: Context, stop: threading.Event) -> None:
+    def _follow_group(self, member: GroupMember, context: Context, stop: threading.Event) -> None:
         backoff = Backoff(stop)
         while not stop.is_set() and not (self._settings.stop_at_end and self._is_at_end()):
             try:

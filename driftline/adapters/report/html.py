@@ -15,15 +15,15 @@ from driftline.adapters.report.page import Page
 from driftline.adapters.report.pages import backtest_page
 from driftline.evaluation.result import BacktestResult
 
-_LONGEST_TEXT = 400
-_LONGEST_BIN = 60
+_MAX_TEXT = 400
+_MAX_BIN_TEXT = 60
 
 
 def render(page: Page) -> str:
     data = json.dumps(_clipped(msgspec.to_builtins(page)), separators=(",", ":"), allow_nan=False)
     return Template(_asset("page.html")).substitute(
         _fixed_parts(),
-        title=_escaped(f"{page.title[:_LONGEST_TEXT]} - driftline"),
+        title=_escaped(f"{page.title[:_MAX_TEXT]} - driftline"),
         data=data.replace("<", "\\u003c"),
     )
 
@@ -61,10 +61,10 @@ def _digest(text: str) -> str:
     return f"'sha256-{base64.b64encode(hashlib.sha256(text.encode()).digest()).decode()}'"
 
 
-def _clipped(value: Any, longest: int = _LONGEST_TEXT) -> Any:
+def _clipped(value: Any, longest: int = _MAX_TEXT) -> Any:
     """Bounds the page's size, whatever columns and categories are called."""
     if isinstance(value, dict):
-        return {k: _clipped(v, _LONGEST_BIN if k == "bins" else longest) for k, v in value.items()}
+        return {k: _clipped(v, _MAX_BIN_TEXT if k == "bins" else longest) for k, v in value.items()}
     if isinstance(value, list | tuple):
         return [_clipped(item, longest) for item in value]
     if isinstance(value, str) and len(value) > longest:

@@ -36,7 +36,7 @@ class Curve(Struct):
 class FeatureStrip(Struct):
     name: str
     changes: list[float]  # from 0, as at the start, to 1
-    readings: list[str]
+    summaries: list[str]
 
 
 class Labels(Struct):

@@ -1,4 +1,4 @@
-"""Builds the page of a backtest, the demo, a comparison, a drift search or a running loop."""
+"""Builds the page of a backtest, the demo, a comparison, a drift search or a running server."""
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -7,23 +7,23 @@ from typing import Any
 from msgspec.structs import replace
 
 from driftline.adapters.report import wording
-from driftline.adapters.report.history import History
 from driftline.adapters.report.page import Curve, Page, Table, Tile
-from driftline.adapters.report.wording import counted, spelt_error
+from driftline.adapters.report.timeline_view import TimelineView
+from driftline.adapters.report.wording import counted, format_error
 from driftline.evaluation.demo import FROZEN_AFTER, Demo
 from driftline.evaluation.result import BacktestResult
 from driftline.pipeline.events import Drift, Event, Fit, Notice
 from driftline.pipeline.monitoring.timeline import LAST_LABEL, MODEL, USUAL_LABEL, Timeline
 from driftline.pipeline.stealthy import Stealthy
 
-MOST_INCIDENTS = 30
-_MOST_MARKS = 400
-_MOST_FITS = 200
-_MOST_RIVALS = 5
+MAX_INCIDENTS = 30
+_MAX_MARKS = 400
+_MAX_FITS = 200
+_MAX_OTHER_CURVES = 5
 
 
 def backtest_page(name: str, result: BacktestResult, notes: Sequence[str] = ()) -> Page:
-    error, baseline = (spelt_error(e, wording.is_rate(result)) for e in wording.errors(result))
+    error, baseline = (format_error(e, wording.is_rate(result)) for e in wording.errors(result))
     labels = result.stealthy.loop.labels
     tiles = [
         Tile(_measure(wording.is_rate(result)), error, f"last label: {baseline}"),
@@ -31,7 +31,7 @@ def backtest_page(name: str, result: BacktestResult, notes: Sequence[str] = ()) 
         _drift_tile(len(result.drifts), result.drifts),
         _retrain_tile(result.retrains, sum(fit.outcome == "rejected" for fit in result.fits)),
     ]
-    page = _loop_page("Backtest", Path(name).name, result.stealthy, result.events)
+    page = _stealthy_page("Backtest", Path(name).name, result.stealthy, result.events)
     return replace(
         page,
         headline=wording.backtest_verdict(result),
@@ -44,7 +44,10 @@ def backtest_page(name: str, result: BacktestResult, notes: Sequence[str] = ()) 
 
 def demo_page(demo: Demo) -> Page:
     page = backtest_page("generated food deliveries", demo.adaptive)
-    frozen, unfitted = _rival("Never retrained", demo.frozen), FROZEN_AFTER // page.axis.span + 1
+    frozen, unfitted = (
+        _other_curve("Never retrained", demo.frozen),
+        FROZEN_AFTER // page.axis.span + 1,
+    )
     frozen.values[:unfitted] = [None] * unfitted
     return replace(
         page,
@@ -67,13 +70,13 @@ def compare_page(
     """`results` come best first. Drifts, versions and labels are shown for the best."""
     (label, best), *others = results.items()
     page = backtest_page(name, best, notes)
-    rivals = [_rival(*other) for other in others[:_MOST_RIVALS]]
+    curves = [_other_curve(*other) for other in others[:_MAX_OTHER_CURVES]]
     return replace(
         page,
         kind="Comparison",
         headline=headline,
         detail=f"The figures, drifts and versions below are those of {label}.",
-        curves=[replace(page.curves[0], name=label), *rivals, page.curves[1]],
+        curves=[replace(page.curves[0], name=label), *curves, page.curves[1]],
         ranking=ranking,
     )
 
@@ -81,8 +84,8 @@ def compare_page(
 def detect_page(
     name: str, timeline: Timeline, drifts: Sequence[Drift], notes: Sequence[str] = ()
 ) -> Page:
-    history = History(timeline)
-    headline = f"{counted(len(drifts), 'drift').capitalize()} in {history.rows:,} rows"
+    view = TimelineView(timeline)
+    headline = f"{counted(len(drifts), 'drift').capitalize()} in {view.rows:,} rows"
     if drifts:
         largest = max(drifts, key=lambda drift: drift.size)
         where = f", in {largest.features[0]}" if largest.features else ""
@@ -90,11 +93,11 @@ def detect_page(
         headline += f". {which} began at row {largest.since:,}{where}"
     tiles = [
         Tile("Drifts", f"{len(drifts):,}"),
-        Tile("Rows", f"{history.rows:,}"),
-        Tile("Columns watched", f"{len(history.columns):,}"),
+        Tile("Rows", f"{view.rows:,}"),
+        Tile("Columns watched", f"{len(view.columns):,}"),
         Tile("Columns that moved", f"{len({name for d in drifts for name in d.features}):,}"),
     ]
-    parts = _drift_parts(history, drifts)
+    parts = _drift_parts(view, drifts)
     return Page(
         kind="Drift search",
         title=Path(name).name,
@@ -107,11 +110,11 @@ def detect_page(
 
 def live_page(stealthy: Stealthy, title: str) -> Page:
     status, events = stealthy.status(), stealthy.events
-    page = _loop_page("Live", title, stealthy, events)
-    history = History(stealthy.loop.timeline)
-    errors = history.mean_error(MODEL), history.mean_error(LAST_LABEL)
+    page = _stealthy_page("Live", title, stealthy, events)
+    view = TimelineView(stealthy.loop.timeline)
+    errors = view.mean_error(MODEL), view.mean_error(LAST_LABEL)
     state = "pinned" if status.pinned else "a fit is under way" if status.fitting else "serving"
-    recent = spelt_error(status.rolling_error, page.is_rate)
+    recent = format_error(status.rolling_error, page.is_rate)
     tiles = [
         Tile(_measure(page.is_rate), recent, "over the latest labels"),
         Tile("Predictions", f"{status.predictions:,}", f"{status.expired_rows:,} never labelled"),
@@ -132,10 +135,10 @@ def live_page(stealthy: Stealthy, title: str) -> Page:
     )
 
 
-def _loop_page(kind: str, title: str, stealthy: Stealthy, events: Sequence[Event]) -> Page:
-    history, is_rate = History(stealthy.loop.timeline), stealthy.loop.targets.task != "regress"
+def _stealthy_page(kind: str, title: str, stealthy: Stealthy, events: Sequence[Event]) -> Page:
+    view, is_rate = TimelineView(stealthy.loop.timeline), stealthy.loop.targets.task != "regress"
     fits = [event for event in events if isinstance(event, Fit)]
-    notices = [[f"{e.row:,}", e.summary] for e in events if isinstance(e, Notice)][-_MOST_FITS:]
+    notices = [[f"{e.row:,}", e.summary] for e in events if isinstance(e, Notice)][-_MAX_FITS:]
     usual = "Commonest class" if is_rate else "Mean label"
     return Page(
         kind=kind,
@@ -143,26 +146,28 @@ def _loop_page(kind: str, title: str, stealthy: Stealthy, events: Sequence[Event
         headline="",
         is_rate=is_rate,
         curves=[
-            Curve("Model", "model", history.errors(MODEL)),
-            Curve("Last label", "baseline", history.errors(LAST_LABEL)),
-            Curve(usual, "baseline", history.errors(USUAL_LABEL)),
+            Curve("Model", "model", view.errors(MODEL)),
+            Curve("Last label", "baseline", view.errors(LAST_LABEL)),
+            Curve(usual, "baseline", view.errors(USUAL_LABEL)),
         ],
         swaps=_thinned([fit.row for fit in fits if fit.outcome == "swapped"]),
         notices=Table("Notices", ["Row", "What happened"], notices[::-1]),
         tables=[_versions(fits)],
-        labels=history.labels(),
-        **_drift_parts(history, [e for e in events if isinstance(e, Drift)], kind == "Live"),
+        labels=view.labels(),
+        **_drift_parts(view, [e for e in events if isinstance(e, Drift)], kind == "Live"),
     )
 
 
-def _drift_parts(history: History, drifts: Sequence[Drift], latest: bool = False) -> dict[str, Any]:
+def _drift_parts(
+    view: TimelineView, drifts: Sequence[Drift], latest: bool = False
+) -> dict[str, Any]:
     by_weight = drifts if latest else sorted(drifts, key=lambda drift: (_hurts(drift), drift.size))
-    shown = sorted(by_weight[-MOST_INCIDENTS:], key=lambda drift: drift.row)
+    shown = sorted(by_weight[-MAX_INCIDENTS:], key=lambda drift: drift.row)
     return {
-        "axis": history.axis(),
+        "axis": view.axis(),
         "drifts": _thinned([drift.row for drift in drifts]),
-        "strips": history.strips({name for drift in shown for name in drift.features[:1]}),
-        "features": len(history.columns),
+        "strips": view.strips({name for drift in shown for name in drift.features[:1]}),
+        "features": len(view.columns),
         "incidents": [replace(drift, features=drift.features[:8]) for drift in shown],
         "incident_count": len(drifts),
     }
@@ -179,13 +184,13 @@ def _versions(fits: Sequence[Fit]) -> Table:
             if fit.check
             else fit.summary * (fit.outcome == "failed") or "-",
         ]
-        for fit in reversed(fits[-_MOST_FITS:])
+        for fit in reversed(fits[-_MAX_FITS:])
     ]
     return Table("Model versions", ["Version", "Row", "Why", "Trained on", "Loss in check"], rows)
 
 
-def _rival(name: str, result: BacktestResult) -> Curve:
-    return Curve(name, "rival", History(result.stealthy.loop.timeline).errors(MODEL))
+def _other_curve(name: str, result: BacktestResult) -> Curve:
+    return Curve(name, "rival", TimelineView(result.stealthy.loop.timeline).errors(MODEL))
 
 
 def _measure(is_rate: bool) -> str:
@@ -205,4 +210,4 @@ def _retrain_tile(retrains: int, rejected: int) -> Tile:
 
 
 def _thinned(rows: list[int]) -> list[int]:
-    return rows[:: len(rows) // _MOST_MARKS + 1]
+    return rows[:: len(rows) // _MAX_MARKS + 1]

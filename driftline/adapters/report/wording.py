@@ -23,7 +23,7 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}" if count else f"no {noun}s"
 
 
-def spelt_error(error: float | None, is_rate: bool) -> str:
+def format_error(error: float | None, is_rate: bool) -> str:
     if error is None:
         return "-"
     return f"{error:.1%}" if is_rate else f"{error:,.0f}" if error >= 1e4 else f"{error:.4g}"
@@ -44,7 +44,7 @@ def errors(result: BacktestResult) -> tuple[float | None, float | None]:
 def verdict(error: float | None, rival_error: float | None, rival: str, is_rate: bool) -> str:
     if error is None or rival_error is None:
         return "No prediction has been scored against a label."
-    ours, theirs = spelt_error(error, is_rate), spelt_error(rival_error, is_rate)
+    ours, theirs = format_error(error, is_rate), format_error(rival_error, is_rate)
     opening = f"was wrong on {ours} of rows" if is_rate else f"was off by {ours} on average"
     worse = "worse than" if error > rival_error and ours != theirs else "against"
     return f"The model {opening}, {worse} {theirs} for {rival}."

@@ -125,7 +125,7 @@ class Writer(Protocol):
     def close(self) -> None: ...
 
 
-class Member(Protocol):
+class GroupMember(Protocol):
     """A member of a consumer group that is handed partitions and reads none of them."""
 
     def poll(self, seconds: float) -> set[int]:
@@ -163,7 +163,7 @@ class Client(ABC):
         """With an id, it fences the id's last writer and settles its open transaction."""
 
     @abstractmethod
-    def member(self, group: str, topic: str, session_seconds: float) -> Member: ...
+    def member(self, group: str, topic: str, session_seconds: float) -> GroupMember: ...
 
     def unreachable(self, cause: object) -> str:
         return self.redacted(f"cannot reach Kafka at {self.bootstrap}: {cause}")

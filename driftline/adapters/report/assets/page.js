@@ -56,7 +56,7 @@ function errors(page) {
   return card(title, legend, plot("tall", title, () => errorChart(page)), changes.length && el(".legend", stories));
 }
 
-function strip(axis, { name, changes, readings }, reading) {
+function strip(axis, { name, changes, summaries }, reading) {
   const edge = (bucket) => `${Math.min((100 * bucket * axis.span) / axis.rows, 100)}%`;
   const stops = changes.map((change, at) => (
     `color-mix(in oklab, var(--drift) ${Math.round(100 * change)}%, var(--calm)) ${edge(at)} ${edge(at + 1)}`
@@ -66,7 +66,7 @@ function strip(axis, { name, changes, readings }, reading) {
   bar.onpointermove = bar.onpointerdown = ({ offsetX }) => {
     const row = Math.min(Math.max(offsetX / bar.clientWidth, 0) * axis.rows, axis.rows - 1);
     const bucket = Math.floor(row / axis.span);
-    reading.textContent = `${name}: ${readings[bucket]}. ${bucketName(axis, bucket)}.`;
+    reading.textContent = `${name}: ${summaries[bucket]}. ${bucketName(axis, bucket)}.`;
   };
   return [Object.assign(el(".name", name), { title: name }), bar];
 }

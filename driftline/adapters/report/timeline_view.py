@@ -9,18 +9,18 @@ from driftline.core.rows import CATEGORICAL, CLOCK
 from driftline.pipeline.monitoring import timeline as cell
 from driftline.pipeline.monitoring.timeline import Timeline
 
-MOST_STRIPS = 24
-_FEWEST_LABELS = 8  # in a bucket, for it to be drawn
-_CALM_SPAN, _FEWEST_BUCKETS = 128, 15
-_NOISE = 2.5  # standard errors that do not count as a change
+MAX_STRIPS = 24
+_MIN_LABELS = 8  # in a bucket, for it to be drawn
+_SMOOTH_SPAN, _MIN_BUCKETS = 128, 15
+_NOISE_SIGMAS = 2.5  # standard errors that do not count as a change
 
 
-class History:
+class TimelineView:
     def __init__(self, timeline: Timeline) -> None:
         self._timeline, self._span = timeline, timeline.rows.span
         self.rows = int(timeline.rows.sums[:, cell.ROWS].sum())
-        # Wider buckets calm a short stream's curves, as long as enough of them are left.
-        while self._span < _CALM_SPAN and self.rows > 2 * _FEWEST_BUCKETS * self._span:
+        # Wider buckets smooth a short stream's curves, as long as enough of them are left.
+        while self._span < _SMOOTH_SPAN and self.rows > 2 * _MIN_BUCKETS * self._span:
             self._span *= 2
         used = -(-self.rows // self._span)
         self._sums = timeline.rows.at_span(self._span)[:used]
@@ -35,7 +35,7 @@ class History:
     def errors(self, predictor: int) -> Values:
         """`predictor` is one of the timeline's MODEL, LAST_LABEL and USUAL_LABEL."""
         answers, errors = self._labels[:, predictor], self._labels[:, predictor + 1]
-        return _values(_ratio(errors, np.where(answers < _FEWEST_LABELS, 0, answers)))
+        return _values(_ratio(errors, np.where(answers < _MIN_LABELS, 0, answers)))
 
     def mean_error(self, predictor: int) -> float | None:
         answers, errors = self._labels[:, predictor : predictor + 2].sum(axis=0)
@@ -50,16 +50,16 @@ class History:
         delays = {_delay_name(b): float(shares[b]) for b in range(seen[0], seen[-1] + 1)}
         return Labels(_values(_ratio(self._labels[:, cell.LABELS], self._counts)), delays)
 
-    def strips(self, blamed: Collection[str]) -> list[FeatureStrip]:
+    def strips(self, drifted: Collection[str]) -> list[FeatureStrip]:
         """The features that drifts name, then those that moved furthest from how they began."""
         if not self.rows:
             return []
         names = self._timeline.layout.names
         changes = {column: self._changes(column) for column in self.columns}
-        ranked = sorted(changes, key=lambda c: (names[c] not in blamed, -changes[c].mean()))
+        ranked = sorted(changes, key=lambda c: (names[c] not in drifted, -changes[c].mean()))
         return [
-            FeatureStrip(names[column], changes[column].round(2).tolist(), self._readings(column))
-            for column in ranked[:MOST_STRIPS]
+            FeatureStrip(names[column], changes[column].round(2).tolist(), self._summaries(column))
+            for column in ranked[:MAX_STRIPS]
         ]
 
     def _cells(self, column: int) -> np.ndarray:
@@ -78,7 +78,7 @@ class History:
             changes = np.fmax(changes, _moment_change(cells, start))
         return np.nan_to_num(changes).clip(0, 1)
 
-    def _readings(self, column: int) -> list[str]:
+    def _summaries(self, column: int) -> list[str]:
         cells = self._cells(column)
         if self._is_categorical(column):
             present, texts = cells.sum(axis=1), self._commonest(column)
@@ -107,7 +107,7 @@ def _share_change(counts: np.ndarray, start: slice) -> np.ndarray:
     rows, before = counts.sum(axis=1, keepdims=True), counts[start].sum(axis=0)
     usual, shares = before / before.sum(), counts / rows
     noise = np.sqrt(usual * (1 - usual) * (1 / rows + 1 / before.sum()))
-    return 2 * np.maximum(np.abs(shares - usual) - _NOISE * noise, 0).sum(axis=1)
+    return 2 * np.maximum(np.abs(shares - usual) - _NOISE_SIGMAS * noise, 0).sum(axis=1)
 
 
 def _moment_change(cells: np.ndarray, start: slice) -> np.ndarray:
@@ -120,7 +120,7 @@ def _moment_change(cells: np.ndarray, start: slice) -> np.ndarray:
     with np.errstate(divide="ignore", invalid="ignore"):
         shift = np.abs(means - usual_mean) / wider
         stretch = np.maximum(least - spreads, spreads - most) / wider
-        return np.fmax(shift, stretch) - _NOISE / np.sqrt(cells[:, cell.COUNT])
+        return np.fmax(shift, stretch) - _NOISE_SIGMAS / np.sqrt(cells[:, cell.COUNT])
 
 
 def _moments(cells: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from driftline.adapters.files.source import LINE, Source
+from driftline.adapters.files.source import LINE, InputFile
 from driftline.core.limits import MAX_FEATURES
 
 HEAD_ROWS = 200  # searched for the separator and the header
@@ -31,27 +31,27 @@ class Records(NamedTuple):
         return cls(cells, np.fromiter(map(len, rows), np.int64), np.fromiter(lines, np.int64))
 
 
-class Header(NamedTuple):
+class HeaderRow(NamedTuple):
     names: list[str]  # empty where a column has no name
     line: int
 
 
-def fold(name: str) -> str:
+def name_key(name: str) -> str:
     """What stays of a column's name when case, spacing and punctuation are set aside."""
     return re.sub(r"[\s_-]+", "", unicodedata.normalize("NFKC", name).casefold())
 
 
-def tidy(cells: pl.Series) -> pl.Series:
+def strip_cells(cells: pl.Series) -> pl.Series:
     """Text without its padding, and null where nothing is left."""
     stripped = cells.str.strip_chars()
     return stripped.set(stripped == "", None)
 
 
-def find_header(source: Source, head: Records) -> Header:
+def find_header(source: InputFile, head: Records) -> HeaderRow:
     """The first row that names most columns: titles and export details above it do not."""
-    cells, ends = tidy(head.cells).fill_null("").to_list(), np.cumsum(head.widths)
+    cells, ends = strip_cells(head.cells).fill_null("").to_list(), np.cumsum(head.widths)
     rows = [
-        Header(cells[end - width : end], int(line))
+        HeaderRow(cells[end - width : end], int(line))
         for end, width, line in zip(ends, head.widths, head.lines, strict=True)
         if any(cells[end - width : end])
     ]
@@ -60,14 +60,14 @@ def find_header(source: Source, head: Records) -> Header:
     # The first column is left out, because an index often has no name.
     usual = Counter(sum(map(bool, row.names[1:])) for row in reversed(rows)).most_common(1)[0][0]
     full = [row for row in rows if 3 * sum(map(bool, row.names[1:])) >= 2 * usual]
-    keys = {fold(name) for name in (source.settings.target, source.settings.time) if name}
-    named = (row for row in full[:10] if keys & set(map(fold, row.names)))
+    keys = {name_key(name) for name in (source.settings.target, source.settings.time) if name}
+    named = (row for row in full[:10] if keys & set(map(name_key, row.names)))
     header = next(named, full[0])
     _check_header(source, header)
     return header
 
 
-def _check_header(source: Source, header: Header) -> None:
+def _check_header(source: InputFile, header: HeaderRow) -> None:
     names = [name for name in header.names if name]
     if len(header.names) > MAX_FEATURES + 3:  # beside the target, the time and the id
         raise source.error(f"{len(header.names):,} columns; the limit is {MAX_FEATURES:,} features")
@@ -79,22 +79,24 @@ def _check_header(source: Source, header: Header) -> None:
         raise source.error(f"{count} columns are named {name!r}", header.line)
 
 
-def below(source: Source, header: Header, blocks: Iterable[Records]) -> Iterator[pl.DataFrame]:
+def data_frames(
+    source: InputFile, header: HeaderRow, blocks: Iterable[Records]
+) -> Iterator[pl.DataFrame]:
     for records in blocks:
         yield from _frame(source, header, records)
 
 
-def _frame(source: Source, header: Header, records: Records) -> Iterator[pl.DataFrame]:
-    """Yields the rows above the first bad one before it complains, as those may be enough."""
-    cells, ends = tidy(records.cells), np.cumsum(records.widths)
+def _frame(source: InputFile, header: HeaderRow, records: Records) -> Iterator[pl.DataFrame]:
+    """Yields the rows above the first bad one before it raises, as those may be enough."""
+    cells, ends = strip_cells(records.cells), np.cumsum(records.widths)
     starts = ends - records.widths
     filled = np.concatenate(([0], np.cumsum(cells.is_not_null().to_numpy())))
     kept = (filled[ends] > filled[starts]) & (records.lines > header.line)
     starts, ends, lines = starts[kept], ends[kept], records.lines[kept]
 
     width = max(index for index, name in enumerate(header.names) if name) + 1
-    spills = filled[ends] > filled[np.minimum(starts + width, ends)]
-    good = min(np.flatnonzero((ends - starts < width) | spills), default=len(lines))
+    too_long = filled[ends] > filled[np.minimum(starts + width, ends)]
+    good = min(np.flatnonzero((ends - starts < width) | too_long), default=len(lines))
 
     columns = {LINE: pl.Series(lines[:good])}
     for index, name in enumerate(header.names[:width]):

@@ -1,4 +1,4 @@
-"""The ways in which a column's cells may be spelt. Each `parse` gives null where a cell is not."""
+"""Parsers of numbers, times and booleans. Each `parse` gives null for a cell of another kind."""
 
 import re
 from collections.abc import Iterator
@@ -21,8 +21,8 @@ _UNIT = re.compile(
     rf"[-(]?({_CURRENCY})\s*[-\d.,\s]+\)?|[-(\d.,\s]*\d\)?\s*([^\d\s.,)-][^\d]{{0,7}})"
 )
 _POINT = re.compile(r"-?(0\.\d+|\d*\.(\d\d?|\d{4,}))")
-_CLOCKS = ["%H:%M:%S%.f", "%H:%M", "%I:%M:%S %p", "%I:%M %p"]
-_CLOCKS += [clock + zone for clock in _CLOCKS[:2] for zone in ("%#z", " UTC")]
+_TIMES_OF_DAY = ["%H:%M:%S%.f", "%H:%M", "%I:%M:%S %p", "%I:%M %p"]
+_TIMES_OF_DAY += [clock + zone for clock in _TIMES_OF_DAY[:2] for zone in ("%#z", " UTC")]
 _DATES = {
     "year first": ["%Y-%m-%d", "%Y/%m/%d", "%Y.%m.%d"],
     "month names": ["%d %B %Y", "%d-%B-%Y", "%d-%B-%y", "%B %d, %Y", "%B %d %Y", "%a, %d %B %Y"],
@@ -40,7 +40,7 @@ def is_missing(text: pl.Series) -> pl.Series:
 
 
 @dataclass(frozen=True)
-class Numbers:
+class NumberParser:
     mark: str = "."
     unit: str = ""  # written beside every number
 
@@ -61,9 +61,9 @@ class Numbers:
         if values.null_count() == cells.null_count():
             return values
         odd = (values.is_null() & cells.str.contains(r"^[^A-Za-z:/]+([eE].?\d+)?$")).arg_true()
-        return values.scatter(odd, self._respelt(cells.gather(odd))) if len(odd) else values
+        return values.scatter(odd, self._parse_formatted(cells.gather(odd))) if len(odd) else values
 
-    def _respelt(self, text: pl.Series) -> pl.Series:
+    def _parse_formatted(self, text: pl.Series) -> pl.Series:
         group = "[, ']" if self.mark == "." else "[. ']"
         whole = rf"(\d*|[1-9]\d{{0,2}}({group}\d{{3}})+)"
         text = text.str.normalize("NFKC").str.replace("\N{MINUS SIGN}", "-", literal=True)
@@ -74,7 +74,7 @@ class Numbers:
 
 
 @dataclass(frozen=True)
-class Times:
+class TimeParser:
     """Dates and times in any of `formats`. Those with an offset are turned to UTC."""
 
     spelling: str = ""
@@ -100,7 +100,7 @@ class Times:
 
 
 @dataclass(frozen=True)
-class Flags:
+class BooleanParser:
     def __str__(self) -> str:
         return "true or false"
 
@@ -109,36 +109,38 @@ class Flags:
         return (lower == "true").set(~lower.is_in(["true", "false"]), None)
 
 
-Reading = Numbers | Times | Flags
+Parser = NumberParser | TimeParser | BooleanParser
 
 
-def number_readings(cells: pl.Series, decimal: str) -> Iterator[Numbers]:
+def number_parsers(cells: pl.Series, decimal: str) -> Iterator[NumberParser]:
     """Those worth trying on a column that starts with these cells."""
     marks = {"auto": ".,", "point": ".", "comma": ","}[decimal]
     # A point that cannot be a thousands mark rules the decimal comma out, which saves time.
     has_point = any(map(_POINT.fullmatch, cells.slice(0, 50).to_list()))
     if decimal == "auto" and has_point and not cells.str.contains(",", literal=True).any():
         marks = "."
-    yield from map(Numbers, marks)
+    yield from map(NumberParser, marks)
     # A few values such as 2D and 3D are categories, not measurements.
     if (match := _UNIT.fullmatch(cells[0])) and cells.n_unique() > 20:
-        yield from (Numbers(mark, match[1] or match[2]) for mark in marks)
+        yield from (NumberParser(mark, match[1] or match[2]) for mark in marks)
 
 
-def time_readings(cells: pl.Series, date_format: str | None) -> Iterator[Times]:
+def time_parsers(cells: pl.Series, date_format: str | None) -> Iterator[TimeParser]:
     if date_format:
-        yield _users_times(date_format.replace(".%f", "%.f"))  # Python's spelling of fractions
+        yield _custom_parser(date_format.replace(".%f", "%.f"))  # Python's spelling of fractions
     if cells.str.contains(_DATE_LIKE).any():
         for spelling, dates in _DATES.items():
             if not (date_format and spelling in ("day first", "month first")):
-                timed = [f"{d}{gap}{clock}" for d in dates for gap in " T" for clock in _CLOCKS]
-                yield Times(spelling, (*dates, *timed))
+                timed = [
+                    f"{d}{gap}{clock}" for d in dates for gap in " T" for clock in _TIMES_OF_DAY
+                ]
+                yield TimeParser(spelling, (*dates, *timed))
 
 
-def _users_times(date_format: str) -> Times:
-    # A format of the date alone also settles times of day written after it.
-    clocks = [] if re.search("%[HIMSTRXsc+]", date_format) else _CLOCKS
-    times = Times(date_format, (date_format, *(f"{date_format} {clock}" for clock in clocks)))
+def _custom_parser(date_format: str) -> TimeParser:
+    # A format of the date alone also covers times of day written after it.
+    clocks = [] if re.search("%[HIMSTRXsc+]", date_format) else _TIMES_OF_DAY
+    times = TimeParser(date_format, (date_format, *(f"{date_format} {clock}" for clock in clocks)))
     try:
         times.parse(pl.Series(["-"]))
     except pl.exceptions.PolarsError as error:

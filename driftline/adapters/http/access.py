@@ -16,7 +16,7 @@ _OPEN_PATHS = ("/healthz", "/readyz")
 _CHALLENGE = {"www-authenticate": 'Basic realm="driftline: any user name, and the token"'}
 
 
-class Guard:
+class AccessControl:
     """Also turns a `Refusal` from the application into its reply."""
 
     def __init__(self, app: ASGIApp, token: str | None) -> None:
