@@ -3,13 +3,7 @@
 import time
 from typing import NamedTuple
 
-from driftline.adapters.kafka.clients.base import (
-    CALL_SECONDS,
-    Admin,
-    NewTopic,
-    Outage,
-    Partition,
-)
+from driftline.adapters.kafka.clients.base import CALL_SECONDS, Admin, NewTopic, Outage, Partition
 from driftline.adapters.settings.kafka import Topics, TopicSettings
 from driftline.core.errors import SettingError
 from driftline.core.limits import MAX_MESSAGE_BYTES

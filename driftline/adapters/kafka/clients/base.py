@@ -2,7 +2,8 @@
 own exception: a failure is `Outage`, `OffsetLost` or `Refused`."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any, Literal, NamedTuple, Protocol
 
 from msgspec import Struct
@@ -31,6 +32,7 @@ _RESERVED = {
     "session.timeout.ms",
     "transactional.id",
 }
+_CONSUMER = {"enable.auto.commit": False, "isolation.level": "read_committed"}
 _SECRET_NAMES = ("password", "secret", "key", "token", "jaas", "config", "passphrase", "proxy")
 
 
@@ -69,6 +71,7 @@ class NewTopic(NamedTuple):
     config: dict[str, str]
 
 
+Config = dict[str, Any]  # a library's settings, under their dotted names
 Offsets = dict[Partition, int]
 Records = Iterable[tuple[bytes, bytes]]  # keys and values
 # "stable" is the end as a read_committed consumer sees it: before any open transaction.
@@ -143,6 +146,14 @@ class GroupMember(Protocol):
 
 
 class Client(ABC):
+    """Holds the settings that both libraries share. A subclass names its library's parts."""
+
+    error_type: type[Exception]
+    admin_type: Callable[..., Admin]
+    reader_type: Callable[..., Reader]
+    writer_type: Callable[..., Writer]
+    member_type: Callable[..., GroupMember]
+
     def __init__(self, connection: Connection) -> None:
         self.bootstrap = str(connection.bootstrap).replace(" ", "")
         self.name = connection.name
@@ -150,20 +161,44 @@ class Client(ABC):
         self.passed = {k.replace("_", "."): v for k, v in connection.client_settings.items()}
         for name in self.passed.keys() & _RESERVED:
             raise SettingError(f"--client-settings: driftline sets {name} itself")
+        self.common = {"bootstrap.servers": self.bootstrap, "allow.auto.create.topics": False}
 
     @abstractmethod
+    def failure(self, error: Any) -> DriftlineError:
+        """Our error for one of the library's."""
+
+    @contextmanager
+    def translated(self) -> Iterator[None]:
+        try:
+            yield
+        except self.error_type as error:
+            raise self.failure(error) from None
+
     def admin(self) -> Admin:
         """Connected, or else an error after `connect_seconds`."""
+        return self.admin_type(self)
 
-    @abstractmethod
-    def reader(self, offsets: Mapping[Partition, int]) -> Reader: ...
+    def reader(self, offsets: Mapping[Partition, int]) -> Reader:
+        # At the clients' default of 1 MB, a snapshot would come one chunk to a request.
+        fetch = {"max.partition.fetch.bytes": max((8 << 20) // len(offsets), 1 << 20)}
+        return self.reader_type(self, offsets, _CONSUMER | fetch)
 
-    @abstractmethod
     def writer(self, transactional_id: str | None = None) -> Writer:
         """With an id, it fences the id's last writer and settles its open transaction."""
+        transactional = {"transactional.id": transactional_id} if transactional_id else {}
+        settings = {"enable.idempotence": True, "retry.backoff.ms": 20, **transactional}
+        return self.writer_type(self, settings)
 
-    @abstractmethod
-    def member(self, group: str, topic: str, session_seconds: float) -> GroupMember: ...
+    def member(self, group: str, topic: str, session_seconds: float) -> GroupMember:
+        settings = {
+            "group.id": group,
+            "session.timeout.ms": round(session_seconds * 1000),
+            # A rebalance is noticed at the next heartbeat, so this also bounds a handover.
+            "heartbeat.interval.ms": round(min(session_seconds / 5, 1) * 1000),
+            "max.poll.interval.ms": round(max(POLL_INTERVAL_SECONDS, session_seconds) * 1000),
+            "auto.offset.reset": "latest",
+        }
+        return self.member_type(self, topic, _CONSUMER | settings)
 
     def unreachable(self, cause: object) -> str:
         return self.redacted(f"cannot reach Kafka at {self.bootstrap}: {cause}")
@@ -178,19 +213,3 @@ class Client(ABC):
             if value and any(word in name for word in _SECRET_NAMES):
                 text = text.replace(str(value), "[hidden]")
         return text
-
-
-def reader_settings(partitions: int) -> dict[str, Any]:
-    # At the clients' default of 1 MB, a snapshot would come one chunk to a request.
-    return {"max.partition.fetch.bytes": max((8 << 20) // partitions, 1 << 20)}
-
-
-def member_settings(group: str, session_seconds: float) -> dict[str, Any]:
-    return {
-        "group.id": group,
-        "session.timeout.ms": round(session_seconds * 1000),
-        # A rebalance is noticed at the next heartbeat, so this also bounds a handover.
-        "heartbeat.interval.ms": round(min(session_seconds / 5, 1) * 1000),
-        "max.poll.interval.ms": round(max(POLL_INTERVAL_SECONDS, session_seconds) * 1000),
-        "auto.offset.reset": "latest",
-    }

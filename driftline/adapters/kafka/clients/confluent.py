@@ -3,8 +3,8 @@
 import logging
 import threading
 import time
-from collections.abc import Collection, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from collections.abc import Collection
+from contextlib import suppress
 from typing import Any
 
 from confluent_kafka import (
@@ -24,6 +24,7 @@ from driftline.adapters.kafka.clients.base import (
     FETCH_WAIT_MS,
     NOT_A_MEMBER,
     Client,
+    Config,
     Edge,
     Message,
     NewTopic,
@@ -33,8 +34,6 @@ from driftline.adapters.kafka.clients.base import (
     Partition,
     Records,
     Refused,
-    member_settings,
-    reader_settings,
 )
 from driftline.core.errors import DriftlineError, SettingError
 
@@ -52,52 +51,15 @@ _INVALID = {
     KafkaError.TOPIC_EXCEPTION,
 }
 _CONSUMER = {
-    "enable.auto.commit": False,
     "enable.auto.offset.store": False,
-    "isolation.level": "read_committed",
     "check.crcs": True,
     "fetch.wait.max.ms": FETCH_WAIT_MS,
     "fetch.queue.backoff.ms": 10,
 }
 
 
-class Confluent(Client):
-    def admin(self) -> "ConfluentAdmin":
-        return ConfluentAdmin(self)
-
-    def reader(self, offsets: Mapping[Partition, int]) -> "ConfluentReader":
-        return ConfluentReader(self, offsets)
-
-    def writer(self, transactional_id: str | None = None) -> "ConfluentWriter":
-        return ConfluentWriter(self, transactional_id)
-
-    def member(self, group: str, topic: str, session_seconds: float) -> "ConfluentMember":
-        return ConfluentMember(self, topic, member_settings(group, session_seconds))
-
-    def build(self, kind: Any, settings: Mapping[str, Any]) -> Any:
-        common = {"bootstrap.servers": self.bootstrap, "allow.auto.create.topics": False}
-        try:
-            return kind({**common, **settings, **self.passed}, logger=log)
-        except KafkaException as error:
-            raise SettingError(f"--client-settings: {self.redacted(error.args[0].str())}") from None
-
-    def failure(self, error: KafkaError) -> DriftlineError:
-        text = self.redacted(f"Kafka: {error.str()} ({error.name()})")
-        if error.code() in (KafkaError._AUTO_OFFSET_RESET, KafkaError.OFFSET_OUT_OF_RANGE):
-            return OffsetLost(text)
-        refused = error.code() in _INVALID or any(word in error.name() for word in _REFUSALS)
-        return Refused(text) if refused else Outage(text)
-
-    @contextmanager
-    def translated(self) -> Iterator[None]:
-        try:
-            yield
-        except KafkaException as error:
-            raise self.failure(error.args[0]) from None
-
-
 class ConfluentAdmin:
-    def __init__(self, client: Confluent) -> None:
+    def __init__(self, client: "Confluent") -> None:
         self._translated = client.translated
         causes: dict[int, str] = {}
         settings = {"error_cb": lambda error: causes.update({error.code(): error.str()})}
@@ -162,12 +124,12 @@ class ConfluentAdmin:
 
 
 class ConfluentReader:
-    def __init__(self, client: Confluent, offsets: Mapping[Partition, int]) -> None:
+    def __init__(self, client: "Confluent", offsets: Offsets, settings: Config) -> None:
         self._client, self._starts = client, dict(offsets)
         self._partitions: dict[tuple[str, int], Partition] = {p: p for p in offsets}
         # librdkafka demands a group's name, but this consumer never joins or commits.
         unused = {"group.id": client.name, "auto.offset.reset": "error"}
-        self._consumer = client.build(Consumer, _CONSUMER | unused | reader_settings(len(offsets)))
+        self._consumer = client.build(Consumer, _CONSUMER | unused | settings)
         self._consumer.assign([TopicPartition(*p, offset) for p, offset in offsets.items()])
 
     def poll(self, limit: int, seconds: float) -> list[Message]:
@@ -198,22 +160,17 @@ class ConfluentReader:
 
 
 class ConfluentWriter:
-    def __init__(self, client: Confluent, transactional_id: str | None) -> None:
+    def __init__(self, client: "Confluent", settings: Config) -> None:
         self._client = client
-        self._errors: list[KafkaError] = []
-        errors = self._errors
-        settings = {
-            "enable.idempotence": True,
+        self._errors = errors = list[KafkaError]()
+        own = {
             "partitioner": "murmur2_random",
             "linger.ms": 20,
-            "retry.backoff.ms": 20,
             "delivery.report.only.error": True,
             "on_delivery": lambda error, _: errors.append(error),
         }
-        if transactional_id:
-            settings["transactional.id"] = transactional_id
-        self._producer = client.build(Producer, settings)
-        if transactional_id:
+        self._producer = client.build(Producer, settings | own)
+        if "transactional.id" in settings:
             with client.translated():
                 self._producer.init_transactions(CALL_SECONDS)
 
@@ -257,10 +214,10 @@ class ConfluentWriter:
 
 
 class ConfluentMember:
-    def __init__(self, client: Confluent, topic: str, settings: Mapping[str, Any]) -> None:
+    def __init__(self, client: "Confluent", topic: str, settings: Config) -> None:
         self._client = client
         assignor = {"partition.assignment.strategy": "cooperative-sticky"}
-        self._consumer = client.build(Consumer, {**_CONSUMER, **assignor, **settings})
+        self._consumer = client.build(Consumer, _CONSUMER | assignor | settings)
         self._consumer.subscribe([topic])
         self._lock, self._closed = threading.Lock(), False
 
@@ -288,3 +245,23 @@ class ConfluentMember:
             self._closed = True
         with suppress(KafkaException):
             self._consumer.close()
+
+
+class Confluent(Client):
+    error_type = KafkaException
+    admin_type, member_type = ConfluentAdmin, ConfluentMember
+    reader_type, writer_type = ConfluentReader, ConfluentWriter
+
+    def build(self, kind: Any, settings: Config) -> Any:
+        try:
+            return kind(self.common | settings | self.passed, logger=log)
+        except KafkaException as error:
+            raise SettingError(f"--client-settings: {self.redacted(error.args[0].str())}") from None
+
+    def failure(self, error: KafkaException | KafkaError) -> DriftlineError:
+        cause = error.args[0] if isinstance(error, KafkaException) else error
+        text = self.redacted(f"Kafka: {cause.str()} ({cause.name()})")
+        if cause.code() in (KafkaError._AUTO_OFFSET_RESET, KafkaError.OFFSET_OUT_OF_RANGE):
+            return OffsetLost(text)
+        refused = cause.code() in _INVALID or any(word in cause.name() for word in _REFUSALS)
+        return Refused(text) if refused else Outage(text)

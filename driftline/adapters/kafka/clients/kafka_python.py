@@ -3,7 +3,7 @@
 import logging
 import threading
 import time
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator
 from concurrent.futures import Future, wait
 from contextlib import contextmanager, suppress
 from functools import partial
@@ -20,6 +20,7 @@ from driftline.adapters.kafka.clients.base import (
     FETCH_WAIT_MS,
     NOT_A_MEMBER,
     Client,
+    Config,
     Edge,
     Message,
     NewTopic,
@@ -29,11 +30,9 @@ from driftline.adapters.kafka.clients.base import (
     Partition,
     Records,
     Refused,
-    member_settings,
-    reader_settings,
 )
 from driftline.adapters.settings.kafka import Connection
-from driftline.core.errors import SettingError, unknown
+from driftline.core.errors import DriftlineError, SettingError, unknown
 
 # It warns whenever another thread has held the interpreter for a tenth of a second.
 logging.getLogger("kafka.net.selector").setLevel(logging.ERROR)
@@ -52,68 +51,11 @@ _REFUSALS = (
     errors.UnsupportedCodecError,
 )
 _DEFAULTS = KafkaConsumer.DEFAULT_CONFIG | KafkaProducer.DEFAULT_CONFIG
-_CONSUMER = {
-    "enable.auto.commit": False,
-    "isolation.level": "read_committed",
-    "fetch.max.wait.ms": FETCH_WAIT_MS,
-}
-
-
-class KafkaPython(Client):
-    def __init__(self, connection: Connection) -> None:
-        super().__init__(connection)
-        self._typed = {name: _typed(name, value) for name, value in self.passed.items()}
-
-    def admin(self) -> "KafkaPythonAdmin":
-        return KafkaPythonAdmin(self)
-
-    def reader(self, offsets: Mapping[Partition, int]) -> "KafkaPythonReader":
-        return KafkaPythonReader(self, offsets)
-
-    def writer(self, transactional_id: str | None = None) -> "KafkaPythonWriter":
-        return KafkaPythonWriter(self, transactional_id)
-
-    def member(self, group: str, topic: str, session_seconds: float) -> "KafkaPythonMember":
-        return KafkaPythonMember(self, topic, member_settings(group, session_seconds))
-
-    def build(self, kind: Any, settings: Mapping[str, Any]) -> Any:
-        common = {
-            "bootstrap.servers": self.bootstrap,
-            "bootstrap.timeout.ms": self.connect_seconds * 1000,
-            "allow.auto.create.topics": False,
-            "metrics.enabled": False,
-            "reconnect.backoff.max.ms": 5_000,
-        }
-        config = {k.replace(".", "_"): v for k, v in {**common, **settings, **self._typed}.items()}
-        with _connection_failures() as causes:
-            try:
-                return kind(**{k: v for k, v in config.items() if k in kind.DEFAULT_CONFIG})
-            except (errors.KafkaConfigurationError, ValueError, OSError, AssertionError) as error:
-                raise SettingError(f"--client-settings: {self.redacted(error)}") from None
-            except errors.KafkaError as error:
-                raise Outage(self.unreachable(causes[0] if causes else error)) from None
-
-    @contextmanager
-    def translated(self) -> Iterator[None]:
-        try:
-            yield
-        except errors.OffsetOutOfRangeError as error:
-            raise OffsetLost(f"Kafka: {error}") from None
-        except errors.KafkaError as error:
-            kind = Refused if isinstance(error, _REFUSALS) else Outage
-            raise kind(self.redacted(f"Kafka: {error}")) from None
-
-    def call(self, function: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
-        """Many of the client's own waits have no limit."""
-        result = _in_background(partial(function, *arguments, **options))
-        if wait([result], CALL_SECONDS).not_done:
-            raise self.silence()
-        with self.translated():
-            return result.result()
+_CONSUMER = {"fetch.max.wait.ms": FETCH_WAIT_MS}
 
 
 class KafkaPythonAdmin:
-    def __init__(self, client: KafkaPython) -> None:
+    def __init__(self, client: "KafkaPython") -> None:
         self._call, self._admin = client.call, client.build(KafkaAdminClient, {})
 
     def partition_counts(self, topics: Collection[str]) -> dict[str, int]:
@@ -159,9 +101,9 @@ class KafkaPythonAdmin:
 
 
 class KafkaPythonReader:
-    def __init__(self, client: KafkaPython, offsets: Mapping[Partition, int]) -> None:
+    def __init__(self, client: "KafkaPython", offsets: Offsets, settings: Config) -> None:
         self._client = client
-        settings = reader_settings(len(offsets)) | {"auto.offset.reset": "none"}
+        settings = settings | {"auto.offset.reset": "none"}
         self._consumer = client.build(KafkaConsumer, _CONSUMER | settings)
         self._consumer.assign([TopicPartition(*partition) for partition in offsets])
         for partition, offset in offsets.items():
@@ -190,19 +132,16 @@ class KafkaPythonReader:
 
 
 class KafkaPythonWriter:
-    def __init__(self, client: KafkaPython, transactional_id: str | None) -> None:
+    def __init__(self, client: "KafkaPython", settings: Config) -> None:
         self._client = client
         self._sent: list[Any] = []
-        settings = {
-            "enable.idempotence": True,
-            "transactional.id": transactional_id,
+        own = {
             "batch.size": 256 << 10,
             "linger.ms": 200,  # a flush ends it; until then the sender's thread leaves ours alone
-            "retry.backoff.ms": 20,
             "max.block.ms": CALL_SECONDS * 1000,
         }
-        self._producer = client.build(KafkaProducer, settings)
-        if transactional_id:
+        self._producer = client.build(KafkaProducer, settings | own)
+        if "transactional.id" in settings:
             try:
                 client.call(self._producer.init_transactions)
             except Exception:
@@ -246,10 +185,10 @@ class KafkaPythonWriter:
 
 
 class KafkaPythonMember:
-    def __init__(self, client: KafkaPython, topic: str, settings: Mapping[str, Any]) -> None:
+    def __init__(self, client: "KafkaPython", topic: str, settings: Config) -> None:
         self._client = client
         assignor = {"partition.assignment.strategy": (CooperativeStickyAssignor,)}
-        self._consumer = client.build(KafkaConsumer, {**_CONSUMER, **assignor, **settings})
+        self._consumer = client.build(KafkaConsumer, _CONSUMER | assignor | settings)
         self._consumer.subscribe([topic])
         # Or the first assignment may be made before the topic is known, and be empty.
         client.call(self._consumer.partitions_for_topic, topic)
@@ -283,6 +222,45 @@ class KafkaPythonMember:
     def close(self) -> None:
         with suppress(Outage):
             self._client.call(self._consumer.close, timeout_ms=3000)
+
+
+class KafkaPython(Client):
+    error_type = errors.KafkaError
+    admin_type, member_type = KafkaPythonAdmin, KafkaPythonMember
+    reader_type, writer_type = KafkaPythonReader, KafkaPythonWriter
+
+    def __init__(self, connection: Connection) -> None:
+        super().__init__(connection)
+        self._typed = {name: _typed(name, value) for name, value in self.passed.items()}
+
+    def build(self, kind: Any, settings: Config) -> Any:
+        common = self.common | {
+            "bootstrap.timeout.ms": self.connect_seconds * 1000,
+            "metrics.enabled": False,
+            "reconnect.backoff.max.ms": 5_000,
+        }
+        config = {k.replace(".", "_"): v for k, v in (common | settings | self._typed).items()}
+        with _connection_failures() as causes:
+            try:
+                return kind(**{k: v for k, v in config.items() if k in kind.DEFAULT_CONFIG})
+            except (errors.KafkaConfigurationError, ValueError, OSError, AssertionError) as error:
+                raise SettingError(f"--client-settings: {self.redacted(error)}") from None
+            except errors.KafkaError as error:
+                raise Outage(self.unreachable(causes[0] if causes else error)) from None
+
+    def failure(self, error: Exception) -> DriftlineError:
+        text = self.redacted(f"Kafka: {error}")
+        if isinstance(error, errors.OffsetOutOfRangeError):
+            return OffsetLost(text)
+        return Refused(text) if isinstance(error, _REFUSALS) else Outage(text)
+
+    def call(self, function: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
+        """Many of the client's own waits have no limit."""
+        result = _in_background(partial(function, *arguments, **options))
+        if wait([result], CALL_SECONDS).not_done:
+            raise self.silence()
+        with self.translated():
+            return result.result()
 
 
 def _in_background(function: Callable[[], Any]) -> Future[Any]:
