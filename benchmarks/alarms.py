@@ -16,9 +16,9 @@ from sklearn.metrics import roc_auc_score
 from benchmarks import alarm_streams as streams
 from benchmarks.alarm_streams import STABLE_ROWS
 from benchmarks.best_cusum import best_delay
+from benchmarks.chunks import chunk_starts, mixes_concepts
 from driftline.detectors import create
 from driftline.evaluation.detect import detect
-from driftline.evaluation.scoring import chunk_starts, mixes_concepts
 from driftline.evaluation.streams import SURVEY_KINDS, survey_stream
 from driftline.pipeline.options import Options
 

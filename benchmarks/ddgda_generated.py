@@ -8,7 +8,8 @@ import argparse
 import numpy as np
 
 import driftline
-from driftline.evaluation.periodic_streams import Oracle, PeriodicStream, cyclic_stream, stock_panel
+from benchmarks.ddgda_streams import Oracle, stock_panel
+from driftline.evaluation.periodic_streams import PeriodicStream, cyclic_stream
 
 UNSCORED = 0.62
 WINDOW = 24  # periods

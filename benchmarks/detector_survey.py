@@ -9,8 +9,8 @@ import json
 import numpy as np
 from sklearn.metrics import roc_auc_score
 
+from benchmarks.chunks import chunk_starts, mixes_concepts
 from driftline.detectors import create
-from driftline.evaluation.scoring import chunk_starts, mixes_concepts
 from driftline.evaluation.streams import SURVEY_KINDS, survey_stream
 
 CHUNK = 150

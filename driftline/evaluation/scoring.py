@@ -53,13 +53,3 @@ def score_with_baseline(
         "detector": score_alarms(alarms, changes, max_delay),
         "periodic": score_alarms(periodic_alarms(rows, len(alarms)), changes, max_delay),
     }
-
-
-def chunk_starts(rows: int, size: int = 150, overlap: int = 100) -> np.ndarray:
-    return np.arange(0, rows - size + 1, size - overlap)
-
-
-def mixes_concepts(starts: np.ndarray, size: int, changes: Sequence[int]) -> np.ndarray:
-    """Which chunks hold rows from both sides of a change."""
-    offsets = np.asarray(changes)[None, :] - starts[:, None]
-    return ((offsets > 0) & (offsets < size)).any(axis=1)

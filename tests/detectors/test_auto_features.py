@@ -7,12 +7,12 @@ from sklearn.metrics import roc_auc_score
 
 from benchmarks import alarm_streams as streams
 from benchmarks.alarm_streams import STABLE_ROWS, autoregressive
+from benchmarks.chunks import chunk_starts, mixes_concepts
 from driftline.core.errors import DataError, StateError
 from driftline.core.rows import CATEGORICAL, NUMERIC, Layout
 from driftline.detectors import create
 from driftline.detectors.auto import channels
 from driftline.detectors.auto import evidence as windows
-from driftline.evaluation.scoring import chunk_starts, mixes_concepts
 from driftline.evaluation.streams import survey_stream
 
 DAY = 86_400

@@ -2,14 +2,10 @@ import numpy as np
 import pytest
 from scipy import stats
 
+from benchmarks.chunks import chunk_starts, mixes_concepts
 from driftline.core.errors import SettingError
 from driftline.evaluation import streams
-from driftline.evaluation.scoring import (
-    chunk_starts,
-    mixes_concepts,
-    score_alarms,
-    score_with_baseline,
-)
+from driftline.evaluation.scoring import score_alarms, score_with_baseline
 
 
 def sides(stream):

@@ -4,10 +4,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import driftline
+from benchmarks.ddgda_streams import Oracle, stock_panel
 from driftline import policies
 from driftline.core.errors import SettingError, StateError
 from driftline.core.rows import CATEGORICAL, CLOCK, NUMERIC, Layout, Rows
-from driftline.evaluation.periodic_streams import Oracle, cyclic_stream, stock_panel
+from driftline.evaluation.periodic_streams import cyclic_stream
 
 PERIOD = 100
 
