@@ -7,6 +7,7 @@ import pytest
 import driftline
 from driftline.adapters import report
 from driftline.adapters.files.writing import write_atomically
+from driftline.evaluation.compare import Comparison, RankedStrategy
 from tests.report.runs import MARKUP, drifting
 
 pytestmark = pytest.mark.browser
@@ -42,11 +43,12 @@ def test_the_report_fits_the_screen_and_shows_markup_as_text(visit, tmp_path, wi
 
 
 def test_comparisons_and_drift_searches_are_drawn(visit, tmp_path):
-    result, ranking = drifting(), report.Table("Ranking", ["name"], [[MARKUP]])
-    page = report.compare_page("data", "A wins.", {"A": result, MARKUP: result}, ranking)
+    result = drifting()
+    ranked = [RankedStrategy(name, {}, 0.1, (0, 1), (0, 1), 1.0, result) for name in ("A", MARKUP)]
+    page = report.compare_page("data", Comparison("MAE", result.rows, result.rows, ranked, {}))
     tab = visit(saved(tmp_path, report.render(page)))
     assert MARKUP in tab.locator(".key").all_text_contents()
-    assert tab.locator("td").first.inner_text() == MARKUP
+    assert f"2. {MARKUP}" in tab.locator("td").all_inner_texts()
 
     page = report.detect_page("data", result.stealthy.loop.timeline, [])
     tab = visit(saved(tmp_path, report.render(page)))

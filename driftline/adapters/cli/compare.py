@@ -1,12 +1,10 @@
 """`driftline compare`."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import click
 import msgspec
 
-from driftline.adapters.cli import printable
 from driftline.adapters.cli.console import announcing_compilation, progress, read_table, say
 from driftline.adapters.cli.options import with_settings
 from driftline.adapters.files.writing import check_outputs, write_atomically
@@ -16,10 +14,6 @@ from driftline.adapters.settings.files import FileSettings
 from driftline.core.errors import SettingError
 from driftline.core.spans import parse_span
 from driftline.pipeline.options import Options
-
-if TYPE_CHECKING:
-    from driftline.adapters.report import Table
-    from driftline.evaluation.compare import Comparison
 
 HEADER = b"# Chosen by driftline compare. Use it with --config.\n"
 
@@ -43,7 +37,7 @@ def compare(settings: Settings, file: str) -> None:
     check_outputs(file, settings.winner, settings.report)
     _refuse_to_overwrite(settings)
     from driftline.adapters import report
-    from driftline.adapters.cli.summary import print_json
+    from driftline.adapters.cli.summary import print_comparison, print_json
     from driftline.evaluation import compare as evaluation
 
     with announcing_compilation():
@@ -62,59 +56,18 @@ def compare(settings: Settings, file: str) -> None:
     if settings.json:
         print_json(comparison.as_dict() | {"config": settings.winner, "warnings": table.notes})
     else:
-        _print(comparison)
+        print_comparison(comparison)
     chosen = {k: v for k, v in comparison.winner.options.items() if v not in (None, {})}
     write_atomically(settings.winner, HEADER + msgspec.toml.encode(chosen))
     say(f"Wrote the winner to {settings.winner}; give it to run or serve as --config")
     if settings.report:
-        results = {standing.name: standing.result for standing in comparison.standings}
-        ranking = _ranking(comparison)
-        page = report.compare_page(table.name, comparison.verdict, results, ranking, table.notes)
+        page = report.compare_page(table.name, comparison, table.notes)
         write_atomically(settings.report, report.render(page))
         say(f"Wrote the report to {settings.report}")
 
 
 def _refuse_to_overwrite(settings: Settings) -> None:
     path = Path(settings.winner)
-    if (
-        "winner" not in settings.given
-        and path.exists()
-        and not path.read_bytes().startswith(HEADER)
-    ):
+    is_unasked = "winner" not in settings.given and path.exists()
+    if is_unasked and not path.read_bytes().startswith(HEADER):
         raise SettingError(f"{path} exists and is not from compare; name a file with --winner")
-
-
-def _print(comparison: "Comparison") -> None:
-    from driftline.adapters.cli.summary import print_table
-
-    options = {standing.name: standing.options for standing in comparison.standings}
-    detail = f"Scored on the last {comparison.scored_rows:,} labelled rows."
-    if rolling := options.get("rolling"):
-        detail += " Retraining uses {model}, period {period} and window {window}.".format(**rolling)
-    click.secho(f"\n{comparison.verdict}", bold=True)
-    click.echo(f"{detail}\n")
-    print_table(_ranking(comparison))
-    for name, reason in comparison.failures.items():
-        click.echo(printable(f"Not ranked: {name}. {reason}"))
-
-
-def _ranking(comparison: "Comparison") -> "Table":
-    from driftline.adapters.report import Table
-
-    columns = ["Strategy", comparison.metric, "95% interval", "Against the best", "Retrains", "CPU"]
-    rows = [
-        [
-            f"{place}. {standing.name}",
-            _figure(standing.error),
-            " to ".join(map(_figure, standing.interval)),
-            "best" if place == 1 else "within noise" if standing.is_tied else "worse",
-            f"{standing.result.retrains:,}",
-            f"{standing.cpu_seconds:.1f} s",
-        ]
-        for place, standing in enumerate(comparison.standings, 1)
-    ]
-    return Table("Ranking", columns, rows)
-
-
-def _figure(error: float) -> str:
-    return f"{error:,.0f}" if 1e3 <= error < 1e12 else f"{error:#.4g}"

@@ -1,7 +1,5 @@
 """`driftline detect`."""
 
-from typing import TYPE_CHECKING
-
 import click
 
 from driftline.adapters.cli.console import announcing_compilation, progress, read_table, say
@@ -11,11 +9,6 @@ from driftline.adapters.settings import Settings
 from driftline.adapters.settings.detect import DetectSettings
 from driftline.adapters.settings.files import FileSettings
 from driftline.pipeline.options import Options
-
-if TYPE_CHECKING:
-    from driftline.evaluation.detect import Detection
-
-_MAX_PRINTED = 50
 
 
 @click.command()
@@ -32,7 +25,7 @@ def detect(settings: Settings, file: str) -> None:
     """
     check_outputs(file, settings.report)
     from driftline.adapters import report
-    from driftline.adapters.cli.summary import print_json
+    from driftline.adapters.cli.summary import print_detection, print_json
     from driftline.evaluation.detect import detect
     from driftline.pipeline.components import chosen_detector
 
@@ -52,17 +45,8 @@ def detect(settings: Settings, file: str) -> None:
     if settings.json:
         print_json({"rows": found.rows, "drifts": found.drifts, "warnings": table.notes})
     else:
-        _print(found)
+        print_detection(found.drifts, found.rows)
     if settings.report:
         page = report.detect_page(table.name, found.timeline, found.drifts, notes=table.notes)
         write_atomically(settings.report, report.render(page))
         say(f"Wrote the report to {settings.report}")
-
-
-def _print(found: "Detection") -> None:
-    from driftline.adapters.cli.summary import print_drifts
-
-    count = len(found.drifts)
-    drifts = f"{count:,} drift{'s' * (count > 1)}" if count else "No drift"
-    click.secho(f"\n{drifts} in {found.rows:,} rows\n", bold=True)
-    print_drifts(found.drifts, _MAX_PRINTED)

@@ -3,18 +3,20 @@
 import json
 import textwrap
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 import msgspec
 
 from driftline.adapters.cli import printable
-from driftline.adapters.report import Table, wording
+from driftline.adapters.report import wording
+from driftline.adapters.report.page import Table
 from driftline.evaluation.demo import Demo
 from driftline.evaluation.result import BacktestResult
 from driftline.pipeline.events import Drift, Notice
 
-_MAX_DRIFTS = 8
+if TYPE_CHECKING:
+    from driftline.evaluation.compare import Comparison
 
 
 def print_json(value: Any) -> None:
@@ -25,8 +27,8 @@ def print_json(value: Any) -> None:
 def print_backtest(result: BacktestResult) -> None:
     speed = f"{result.rows:,} rows took {result.seconds:.2f} s."
     _print_verdict(wording.backtest_verdict(result), f"{wording.backtest_detail(result)} {speed}")
-    print_table(wording.scores(result))
-    print_drifts(result.drifts, _MAX_DRIFTS)
+    _print_table(wording.scores(result))
+    _print_drifts(result.drifts, most=8)
     if failed := [fit for fit in result.fits if fit.outcome == "failed"]:
         count = wording.counted(len(failed), "fit")
         click.echo(printable(f"{count} failed; the last: {failed[-1].summary}"))
@@ -34,13 +36,30 @@ def print_backtest(result: BacktestResult) -> None:
 
 def print_demo(demo: Demo) -> None:
     _print_verdict(wording.demo_verdict(demo), wording.demo_detail(demo))
-    print_table(wording.scores(demo.adaptive, demo.frozen))
+    _print_table(wording.scores(demo.adaptive, demo.frozen))
     changes = [(change.row, "change", change.story) for change in demo.changes]
     notices = [(e.row, "notice", e.summary) for e in demo.adaptive.events if isinstance(e, Notice)]
     _print_events(sorted([*changes, *map(_drift_line, demo.adaptive.drifts), *notices]))
 
 
-def print_table(table: Table) -> None:
+def print_comparison(comparison: "Comparison") -> None:
+    options = {standing.name: standing.options for standing in comparison.standings}
+    detail = f"Scored on the last {comparison.scored_rows:,} labelled rows."
+    if rolling := options.get("rolling"):
+        detail += " Retraining uses {model}, period {period} and window {window}.".format(**rolling)
+    _print_verdict(comparison.verdict, detail)
+    _print_table(wording.ranking(comparison))
+    for name, reason in comparison.failures.items():
+        click.echo(printable(f"Not ranked: {name}. {reason}"))
+
+
+def print_detection(drifts: Sequence[Drift], rows: int) -> None:
+    found = wording.counted(len(drifts), "drift") if drifts else "No drift"
+    click.secho(f"\n{found} in {rows:,} rows\n", bold=True)
+    _print_drifts(drifts, most=50)
+
+
+def _print_table(table: Table) -> None:
     """The first column to the left, the others to the right."""
     lines = [list(map(printable, line)) for line in (table.columns, *table.rows)]
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
@@ -50,7 +69,7 @@ def print_table(table: Table) -> None:
     click.echo()
 
 
-def print_drifts(drifts: Sequence[Drift], most: int) -> None:
+def _print_drifts(drifts: Sequence[Drift], most: int) -> None:
     _print_events([_drift_line(drift) for drift in drifts[:most]])
     if len(drifts) > most:
         click.echo(f"  and {len(drifts) - most:,} more: --json lists them all\n")

@@ -1,7 +1,6 @@
 """One self-contained page: the report of a run, and the live dashboard."""
 
 from driftline.adapters.report.html import notebook_html, render
-from driftline.adapters.report.page import Page, Table
 from driftline.adapters.report.pages import (
     backtest_page,
     compare_page,
@@ -11,8 +10,6 @@ from driftline.adapters.report.pages import (
 )
 
 __all__ = [
-    "Page",
-    "Table",
     "backtest_page",
     "compare_page",
     "demo_page",

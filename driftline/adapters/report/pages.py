@@ -1,8 +1,8 @@
 """Builds the page of a backtest, the demo, a comparison, a drift search or a running server."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from msgspec.structs import replace
 
@@ -15,6 +15,9 @@ from driftline.evaluation.result import BacktestResult
 from driftline.pipeline.events import Drift, Event, Fit, Notice
 from driftline.pipeline.monitoring.timeline import LAST_LABEL, MODEL, USUAL_LABEL, Timeline
 from driftline.pipeline.stealthy import Stealthy
+
+if TYPE_CHECKING:
+    from driftline.evaluation.compare import Comparison
 
 MAX_INCIDENTS = 30
 _MAX_MARKS = 400
@@ -60,24 +63,18 @@ def demo_page(demo: Demo) -> Page:
     )
 
 
-def compare_page(
-    name: str,
-    headline: str,
-    results: Mapping[str, BacktestResult],
-    ranking: Table,
-    notes: Sequence[str] = (),
-) -> Page:
-    """`results` come best first. Drifts, versions and labels are shown for the best."""
-    (label, best), *others = results.items()
+def compare_page(name: str, comparison: "Comparison", notes: Sequence[str] = ()) -> Page:
+    """Drifts, versions and labels are shown for the winner."""
+    (label, best), *others = ((one.name, one.result) for one in comparison.standings)
     page = backtest_page(name, best, notes)
     curves = [_other_curve(*other) for other in others[:_MAX_OTHER_CURVES]]
     return replace(
         page,
         kind="Comparison",
-        headline=headline,
+        headline=comparison.verdict,
         detail=f"The figures, drifts and versions below are those of {label}.",
         curves=[replace(page.curves[0], name=label), *curves, page.curves[1]],
-        ranking=ranking,
+        ranking=wording.ranking(comparison),
     )
 
 

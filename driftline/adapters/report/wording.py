@@ -1,8 +1,13 @@
 """The sentences and tables that the page and the terminal share."""
 
+from typing import TYPE_CHECKING
+
 from driftline.adapters.report.page import Table
 from driftline.evaluation.demo import FROZEN_AFTER, Demo
 from driftline.evaluation.result import BacktestResult
+
+if TYPE_CHECKING:
+    from driftline.evaluation.compare import Comparison
 
 LAST_LABEL = "repeating the last label"
 _METRICS = {
@@ -85,6 +90,26 @@ def scores(result: BacktestResult, frozen: BacktestResult | None = None) -> Tabl
         for name in result.metrics
     ]
     return Table("Scores", ["", *columns], rows)
+
+
+def ranking(comparison: "Comparison") -> Table:
+    columns = ["Strategy", comparison.metric, "95% interval", "Against the best", "Retrains", "CPU"]
+    rows = [
+        [
+            f"{place}. {standing.name}",
+            _figure(standing.error),
+            " to ".join(map(_figure, standing.interval)),
+            "best" if place == 1 else "within noise" if standing.is_tied else "worse",
+            f"{standing.result.retrains:,}",
+            f"{standing.cpu_seconds:.1f} s",
+        ]
+        for place, standing in enumerate(comparison.standings, 1)
+    ]
+    return Table("Ranking", columns, rows)
+
+
+def _figure(error: float) -> str:
+    return f"{error:,.0f}" if 1e3 <= error < 1e12 else f"{error:#.4g}"
 
 
 def _score(value: float | None) -> str:
