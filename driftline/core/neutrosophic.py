@@ -18,7 +18,7 @@ class Centres(NamedTuple):
     """The last entry of each axis of classes stands for all rows together."""
 
     means: np.ndarray  # [classes + 1, width]
-    reach: np.ndarray  # [c, k]: the farthest that a row of class c is from mean k; NaN if absent
+    radii: np.ndarray  # [c, k]: the farthest that a row of class c is from mean k; NaN if absent
 
 
 def fit_centres(x: np.ndarray, y: np.ndarray, classes: int) -> Centres:
@@ -26,21 +26,21 @@ def fit_centres(x: np.ndarray, y: np.ndarray, classes: int) -> Centres:
     groups = [y == code for code in range(classes)] + [np.ones(len(y), bool)]
     present = np.flatnonzero([group.any() for group in groups])
     means = np.full((classes + 1, x.shape[1]), np.nan)
-    reach = np.full((classes + 1, classes + 1), np.nan)
+    radii = np.full((classes + 1, classes + 1), np.nan)
     for code in present:
         means[code] = x[groups[code]].mean(axis=0)
     for code in present:
-        reach[code] = _distances(np.ascontiguousarray(x[groups[code]], float), means).max(axis=0)
-    return Centres(means, reach)
+        radii[code] = _distances(np.ascontiguousarray(x[groups[code]], float), means).max(axis=0)
+    return Centres(means, radii)
 
 
 def memberships(centres: Centres, x: np.ndarray, y: np.ndarray) -> np.ndarray:
     """[3, rows] of T, I and F from 0 to 1, for rows of the true or predicted classes `y`."""
     rows, own = np.arange(len(x)), y.astype(np.int64)
-    reach = centres.reach[own]
-    reach[:, -1] = centres.reach[-1, -1]
+    radii = centres.radii[own]
+    radii[:, -1] = centres.radii[-1, -1]
     distances = _distances(np.ascontiguousarray(x, float), centres.means)
-    closeness = np.fmax(1 - distances / np.maximum(reach, 1e-100), 0)  # 0 to an absent class
+    closeness = np.fmax(1 - distances / np.maximum(radii, 1e-100), 0)  # 0 to an absent class
     truth = closeness[rows, own]
     closeness[rows, own] = 0
     return np.stack([truth, closeness[:, -1], closeness[:, :-1].max(axis=1)])

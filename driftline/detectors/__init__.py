@@ -2,6 +2,7 @@
 
 from driftline.core.component import Registry
 from driftline.detectors.base import DRIFT, STABLE, WARNING, Alarm, Detector
+from driftline.detectors.multivariate.multi import Multi
 
 registry: Registry[Detector] = Registry(
     "detector",
@@ -38,6 +39,7 @@ registry: Registry[Detector] = Registry(
         "passive": "baselines:Passive",
     },
 )
+Multi.registry = registry
 create, names, register = registry.create, registry.names, registry.register
 
 __all__ = ["DRIFT", "STABLE", "WARNING", "Alarm", "Detector", "create", "names", "register"]

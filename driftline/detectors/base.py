@@ -9,9 +9,10 @@ from driftline.core.component import Component
 from driftline.core.errors import DataError
 from driftline.core.rows import Layout
 from driftline.core.state import State, require
-from driftline.detectors.inputs import read_rows, read_series
+from driftline.detectors.arrays import read_rows, read_series
 
 STABLE, WARNING, DRIFT = 0, 1, 2
+Times = np.ndarray | None  # of each value, in seconds
 
 
 class Alarm(NamedTuple):
@@ -40,7 +41,7 @@ class Detector(Component):
     def update(self, value: Any) -> int:
         return int(self.update_many([value])[0])
 
-    def update_many(self, values: Any, times: np.ndarray | None = None) -> np.ndarray:
+    def update_many(self, values: Any, times: Times = None) -> np.ndarray:
         """`times`, in seconds, lets a detector tell a daily or weekly cycle from drift."""
         array, times = self._read_timed(values, times)
         signals = np.zeros(len(array), np.int8)
@@ -48,7 +49,7 @@ class Detector(Component):
         self.drifted = self.drifted or bool(self.alarms)
         return signals
 
-    def diagnose(self, values: Any, times: np.ndarray | None = None) -> dict[str, np.ndarray]:
+    def diagnose(self, values: Any, times: Times = None) -> dict[str, np.ndarray]:
         """Like `update_many`, but returns columns: `signal`, and the readings after each value."""
         array, times = self._read_timed(values, times)
         self.refuse_bad(array)
@@ -63,9 +64,7 @@ class Detector(Component):
         self.alarms, self.drifted = alarms, self.drifted or bool(alarms)
         return {"signal": signals, **table}
 
-    def scan(
-        self, values: np.ndarray, times: np.ndarray | None, signals: np.ndarray
-    ) -> list[Alarm]:
+    def scan(self, values: np.ndarray, times: Times, signals: np.ndarray) -> list[Alarm]:
         """Fill in `signals`, and return an alarm for each drift among them."""
         raise NotImplementedError
 
@@ -74,7 +73,7 @@ class Detector(Component):
         return (self,)
 
     def observe(
-        self, values: np.ndarray, times: np.ndarray | None, predicted: np.ndarray | None = None
+        self, values: np.ndarray, times: Times, predicted: np.ndarray | None = None
     ) -> np.ndarray:
         """`update_many` for the engine's arrays. `predicted` has what each row was answered."""
         return self.update_many(values, times if self.watches == "features" else None)
@@ -112,7 +111,16 @@ class Detector(Component):
             self.layout = layout
         return rows
 
-    def _read_timed(self, values: Any, times: Any) -> tuple[np.ndarray, np.ndarray | None]:
+    def as_matrix(self, values: np.ndarray) -> np.ndarray:
+        """Rows as wide as the layout, which the first array sets. A series is one column."""
+        rows = values[:, None] if values.ndim == 1 else values
+        if not self.layout.width:
+            self.grow(Layout.numeric(rows.shape[1]))
+        if rows.shape[1] != (width := self.layout.width):
+            raise DataError(f"{self.name} takes rows of {width} columns, not {rows.shape[1]}")
+        return rows
+
+    def _read_timed(self, values: Any, times: Any) -> tuple[np.ndarray, Times]:
         array = self.read(values)
         if times is not None and len(times := read_series(times, "times")) != len(array):
             raise DataError(f"{self.name} got {len(array):,} values but {len(times):,} times")

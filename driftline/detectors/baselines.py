@@ -2,30 +2,26 @@
 
 import numpy as np
 
-from driftline.detectors.base import DRIFT, Alarm, Detector
+from driftline.detectors.base import DRIFT, Alarm, Detector, Times
 
 
 class Inactive(Detector):
     """Never fires."""
 
-    name = "inactive"
+    name, watches = "inactive", "values"
 
     def watchers(self) -> tuple[Detector, ...]:
         return ()
 
-    def scan(
-        self, values: np.ndarray, times: np.ndarray | None, signals: np.ndarray
-    ) -> list[Alarm]:
+    def scan(self, values: np.ndarray, times: Times, signals: np.ndarray) -> list[Alarm]:
         return []
 
 
 class Passive(Detector):
     """Always fires."""
 
-    name = "passive"
+    name, watches = "passive", "values"
 
-    def scan(
-        self, values: np.ndarray, times: np.ndarray | None, signals: np.ndarray
-    ) -> list[Alarm]:
+    def scan(self, values: np.ndarray, times: Times, signals: np.ndarray) -> list[Alarm]:
         signals[:] = DRIFT
         return [Alarm(position) for position in range(len(values))]

@@ -8,12 +8,14 @@ import numpy as np
 from driftline.core.errors import DataError
 from driftline.core.rows import NUMERIC
 from driftline.detectors import DRIFT, Alarm, Detector
+from driftline.detectors.base import Times
 
+# Chosen by hand.
 _REFERENCE = 100  # a column's first values, which set its scale
 _USUAL = (0.1, 0.9)  # quantiles; to an error detector, a value outside them is an error
 
 
-class _Column:
+class _ScaledColumn:
     """Puts a column on the scale that the classic detectors' defaults assume."""
 
     def __init__(self, detector: Detector, is_raw: bool) -> None:
@@ -41,26 +43,23 @@ class _Column:
 
 
 class EachColumn(Detector):
-    watches = "features"
-    name = "each_column"
+    name, watches = "each_column", "features"
 
     member: Any
     is_raw: bool = False  # the values go in as they are
 
     def reset(self) -> None:
         super().reset()
-        self._columns: dict[int, _Column] = {}
+        self._columns: dict[int, _ScaledColumn] = {}
 
-    def scan(
-        self, values: np.ndarray, times: np.ndarray | None, signals: np.ndarray
-    ) -> list[Alarm]:
+    def scan(self, values: np.ndarray, times: Times, signals: np.ndarray) -> list[Alarm]:
         numeric = [place for place, kind in enumerate(self.layout.kinds) if kind == NUMERIC]
         if not numeric and self.is_raw:
             raise DataError(f"{self.member.name} takes numbers, not {self.layout.names[0]!r}")
         found: dict[int, list[tuple[Alarm, int]]] = defaultdict(list)
         for place in numeric:
             if place not in self._columns:
-                self._columns[place] = _Column(self._member(len(numeric)), self.is_raw)
+                self._columns[place] = _ScaledColumn(self._member(len(numeric)), self.is_raw)
             column = self._columns[place]
             column.detector.update_many(column.series(values[:, place]), times)
             for alarm in column.detector.alarms:

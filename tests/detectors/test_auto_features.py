@@ -11,8 +11,7 @@ from benchmarks.chunks import chunk_starts, mixes_concepts
 from driftline.core.errors import DataError, StateError
 from driftline.core.rows import CATEGORICAL, NUMERIC, Layout
 from driftline.detectors import create
-from driftline.detectors.auto import channels
-from driftline.detectors.auto import evidence as windows
+from driftline.detectors.auto import channels, g_test
 from driftline.evaluation.streams import survey_stream
 
 DAY = 86_400
@@ -42,12 +41,12 @@ def cyclic(kind, step, days):
     return x, times
 
 
-def test_the_evidence_is_the_g_test():
-    for early_heads, early, heads, flips in ((30, 100, 80, 160), (0, 500, 4, 516), (9, 16, 9, 32)):
-        late_heads, late = heads - early_heads, flips - early
-        counts = [[early_heads, early - early_heads], [late_heads, late - late_heads]]
+def test_the_statistic_is_the_g_test():
+    for early_sum, early, total, rows in ((30, 100, 80, 160), (0, 500, 4, 516), (9, 16, 9, 32)):
+        late_sum, late = total - early_sum, rows - early
+        counts = [[early_sum, early - early_sum], [late_sum, late - late_sum]]
         expected = stats.chi2_contingency(counts, False, "log-likelihood").statistic
-        assert windows.coin_evidence(early_heads, early, heads, flips) == pytest.approx(expected)
+        assert g_test.g_statistic(early_sum, early, total, rows) == pytest.approx(expected)
 
 
 def test_the_channels_are_ranks_gaps_novelty_and_agreement():
@@ -139,7 +138,7 @@ def test_an_autocorrelated_column_is_quiet_until_it_moves():
     assert [alarm.position // 500 for alarm in alarms(x)] == [200]
 
 
-def test_a_leap_is_found_at_once_in_a_column_that_wanders():
+def test_a_jump_is_found_at_once_in_a_column_that_wanders():
     x = np.random.default_rng(0).normal(size=3_000).cumsum()
     x[2_000:] -= 1_000
     (alarm,) = alarms(x)
@@ -214,7 +213,7 @@ def test_a_damaged_pair_is_refused():
     detector = create("auto_features")
     detector.update_many(np.zeros((40, 3)))
     state = copy.deepcopy(detector.state())
-    state["watch"]["scoring"]["pairs"][0, 0] = 3
+    state["scanner"]["scoring"]["pairs"][0, 0] = 3
     with pytest.raises(StateError, match="pair"):
         create("auto_features").restore(state)
 

@@ -30,20 +30,20 @@ def test_each_aedd_criterion_sees_a_broken_correlation_and_nothing_before(criter
 def test_aedd_criteria_match_their_formulas():
     h, r = np.random.default_rng(0).gamma([[2], [3]], 0.1, (2, 50))
 
-    def judged(criteria):
-        return create("aedd", criteria=criteria).judge(np.append(h, r))
+    def tested(criteria):
+        return create("aedd", criteria=criteria).test_errors(np.append(h, r))
 
-    assert judged("mann_whitney").p_value == pytest.approx(stats.mannwhitneyu(h, r).pvalue)
-    assert judged("kolmogorov_smirnov").p_value == pytest.approx(stats.ks_2samp(h, r).pvalue)
-    assert judged("psi").statistic == pytest.approx(references.kl_distance(h[:, None], r[:, None]))
-    assert judged("diff_threshold").statistic == np.median(r - h)
+    assert tested("mann_whitney").p_value == pytest.approx(stats.mannwhitneyu(h, r).pvalue)
+    assert tested("kolmogorov_smirnov").p_value == pytest.approx(stats.ks_2samp(h, r).pvalue)
+    assert tested("psi").statistic == pytest.approx(references.kl_distance(h[:, None], r[:, None]))
+    assert tested("diff_threshold").statistic == np.median(r - h)
     for criteria, margin in (
         ("parametric_threshold", h.mean() + 3 * h.std(ddof=1) - r.mean()),
         ("nonparametric_threshold", np.quantile(h, 0.99) - np.median(r)),
     ):
         for nudge in (-1e-6, 1e-6):
-            found = create("aedd", criteria=criteria).judge(np.append(h, r + margin + nudge))
-            assert found.verdict == (nudge > 0)
+            found = create("aedd", criteria=criteria).test_errors(np.append(h, r + margin + nudge))
+            assert found.decision == (nudge > 0)
 
 
 def test_aedd_learns_a_column_that_appears():
@@ -74,7 +74,7 @@ def test_aeddm_thresholds_match_the_paper(two_classes, alpha, k):
         deviation = max(batches.mean(axis=1).std(), errors.std() / np.sqrt(32))
         count = getattr(np, alpha)((batches > instance).sum(axis=1))
         expected = [instance, batches.mean() + k * deviation, count]
-        assert detector.thresholds[label] == pytest.approx(expected)
+        assert detector.thresholds[label].tolist() == pytest.approx(expected)
 
 
 @pytest.mark.parametrize("beta", ["and", "or"])
@@ -83,7 +83,7 @@ def test_aeddm_warns_twice_and_then_confirms(beta):
     detector.thresholds[:] = 1, 0.5, 2  # for a row, a batch's mean and a count
     calm, high, wild = np.zeros(32), np.full(32, 0.9), np.full(32, 2.0)
     batches = [(wild, wild), (calm, wild), (high, wild), (wild, calm), *[(wild, wild)] * 3]
-    signals = [detector.judge_batch(np.column_stack(b)) for b in [*batches, (wild, high)]]
+    signals = [detector.batch_signal(np.column_stack(b)) for b in [*batches, (wild, high)]]
     assert signals == [1, 0, 0, 0, 1, 1, 2, int(beta == "or")]
 
 
@@ -100,7 +100,7 @@ def test_add_fires_on_a_jump_or_past_its_threshold():
     detector = create("add")
     detector.mean, detector.previous, detector.deviation = 10, 10, 1
     levels = [11, 12.9, 13.1, 7, 11.2, 7, 11.3]
-    assert [detector.judge_batch(np.full((32, 1), e)) for e in levels] == [0, 0, 2, 0, 0, 0, 2]
+    assert [detector.batch_signal(np.full((32, 1), e)) for e in levels] == [0, 0, 2, 0, 0, 0, 2]
 
 
 @pytest.mark.parametrize("labels", [[0, 1], [np.nan] * 50, [None, "a"] * 25])

@@ -139,6 +139,6 @@ def test_settings_that_make_no_sense_are_refused(name, settings):
 @pytest.mark.parametrize(("slot", "value"), [(3, 99), (4, 7), (4, -1), (0, np.nan)])
 def test_a_damaged_adwin_window_is_refused(slot, value):
     state = create("adwin").state()
-    state["memory"][slot] = value
+    state["numbers"][slot] = value
     with pytest.raises(StateError):
         create("adwin").restore(state)

@@ -4,7 +4,7 @@ from hypothesis import assume, given
 from hypothesis import strategies as st
 from scipy import stats
 
-from driftline.detectors import two_sample
+from driftline.detectors.windowing import two_sample
 
 
 @st.composite

@@ -136,7 +136,7 @@ def test_new_nulls_and_new_categories_are_named(name, change):
 
 
 @pytest.mark.parametrize(
-    "damage", [{"due": 0}, {"rows": np.zeros((3, 1))}, {"places": np.arange(2)}]
+    "damage", [{"due": 0}, {"rows": np.zeros((3, 1))}, {"positions": np.arange(2)}]
 )
 def test_a_damaged_window_is_refused(damage):
     detector = create("lbdd", data=series())

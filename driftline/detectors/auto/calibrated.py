@@ -6,7 +6,7 @@ import numpy as np
 
 from driftline.core.settings import Count
 from driftline.detectors.auto.cycles import Cycles
-from driftline.detectors.base import DRIFT, Alarm, Detector
+from driftline.detectors.base import DRIFT, Alarm, Detector, Times
 
 
 class Calibrated(Detector):
@@ -20,14 +20,14 @@ class Calibrated(Detector):
         """Take rows until one raises an alarm, and then restart."""
         raise NotImplementedError
 
-    def leave_cyclic(self) -> None:
+    def exclude_cyclic(self) -> None:
         """`cycles` has taken over more columns."""
 
     def reports(self, alarm: Alarm) -> bool:
         return True
 
     def observe(
-        self, values: np.ndarray, times: np.ndarray | None, predicted: np.ndarray | None = None
+        self, values: np.ndarray, times: Times, predicted: np.ndarray | None = None
     ) -> np.ndarray:
         signals = np.zeros(len(values), np.int8)
         self.alarms = self.scan(values, times, signals)
@@ -44,9 +44,7 @@ class Calibrated(Detector):
             return DRIFT
         return signals.item()
 
-    def scan(
-        self, values: np.ndarray, times: np.ndarray | None, signals: np.ndarray
-    ) -> list[Alarm]:
+    def scan(self, values: np.ndarray, times: Times, signals: np.ndarray) -> list[Alarm]:
         rows = values if values.ndim == 2 else values[:, None]
         times = self.cycles.usable(times, len(rows))
         alarms: dict[int, Alarm] = {}
@@ -72,11 +70,11 @@ class Calibrated(Detector):
         own = self.feed(rows[:room], signals[:room])
         taken = own.position + 1 if own else room
         alarms = cycles.feed(rows[:taken], times[:taken])
-        suspect = (own.columns or (0,))[0] if own else None
-        if cycles.search(suspect):
-            self.leave_cyclic()
+        column = (own.columns or (0,))[0] if own else None
+        if cycles.search(column):
+            self.exclude_cyclic()
             alarms += [alarm._replace(position=taken - 1) for alarm in cycles.start_over()]
-        if own and not cycles.periods[suspect]:
+        if own and not cycles.periods[column]:
             cycles.reported = cycles.count
             alarms.append(own)
         return alarms

@@ -8,7 +8,7 @@ import numpy as np
 from driftline.core.settings import Count
 from driftline.detectors.auto.errors import AutoErrors
 from driftline.detectors.auto.features import AutoFeatures
-from driftline.detectors.base import STABLE, Alarm, Detector
+from driftline.detectors.base import STABLE, Alarm, Detector, Times
 
 
 class Auto(Detector):
@@ -18,9 +18,8 @@ class Auto(Detector):
     for a rise or a fall in its rate; rows, and any other series, are watched as features.
     """
 
-    name = "auto"
-    watches = "features"
-    saved = ("errors", "features", "lone_rate", "lone_rows", "binary")
+    name, watches = "auto", "features"
+    saved = ("errors", "features", "solo_errors", "solo_features", "binary")
 
     false_alarm_every: Count = 100_000
 
@@ -28,43 +27,41 @@ class Auto(Detector):
         super().reset()
         self.errors = AutoErrors(false_alarm_every=2 * self.false_alarm_every)
         self.features = AutoFeatures(false_alarm_every=2 * self.false_alarm_every)
-        self.lone_rate = AutoErrors(false_alarm_every=self.false_alarm_every)
-        self.lone_rate.reports_falls = True
-        self.lone_rows = AutoFeatures(false_alarm_every=self.false_alarm_every)
+        self.solo_errors = AutoErrors(false_alarm_every=self.false_alarm_every)
+        self.solo_errors.reports_falls = True
+        self.solo_features = AutoFeatures(false_alarm_every=self.false_alarm_every)
         self.binary = True  # so far, a series of nothing but 0s and 1s
 
     def watchers(self) -> tuple[Detector, ...]:
         return self.features, self.errors
 
     def update(self, value: Any) -> int:
-        lone = self.lone_rows
+        solo = self.solo_features
         if self.binary or isinstance(value, Mapping):
             return super().update(value)
-        signal = lone.update(value)
-        self.alarms, self.drifted = lone.alarms, self.drifted or bool(lone.alarms)
+        signal = solo.update(value)
+        self.alarms, self.drifted = solo.alarms, self.drifted or bool(solo.alarms)
         return signal
 
-    def scan(
-        self, values: np.ndarray, times: np.ndarray | None, signals: np.ndarray
-    ) -> list[Alarm]:
-        self.lone_rows.grow(self.layout)
+    def scan(self, values: np.ndarray, times: Times, signals: np.ndarray) -> list[Alarm]:
+        self.solo_features.grow(self.layout)
         # Fed throughout, so that it knows the past when a value other than 0 or 1 comes.
-        alarms = self.lone_rows.scan(values, times, signals)
+        alarms = self.solo_features.scan(values, times, signals)
         if not self.binary:
             return alarms
-        flips = _leading_flips(values)
-        self.binary = flips == len(values)
-        signals[:flips] = STABLE
-        head = slice(flips)
-        early = self.lone_rate.scan(values[head], None if times is None else times[head], signals)
+        binary = _leading_binary(values)
+        self.binary = binary == len(values)
+        signals[:binary] = STABLE
+        head = slice(binary)
+        early = self.solo_errors.scan(values[head], None if times is None else times[head], signals)
         early = [alarm._replace(columns=(0,)) for alarm in early]
-        return early + [alarm for alarm in alarms if alarm.position >= flips]
+        return early + [alarm for alarm in alarms if alarm.position >= binary]
 
     def readings(self) -> dict[str, float]:
-        return (self.lone_rate if self.binary else self.lone_rows).readings()
+        return (self.solo_errors if self.binary else self.solo_features).readings()
 
 
-def _leading_flips(rows: np.ndarray) -> int:
+def _leading_binary(rows: np.ndarray) -> int:
     if rows.size != len(rows):
         return 0
     other = np.flatnonzero((rows != 0) & (rows != 1) & ~np.isnan(rows))

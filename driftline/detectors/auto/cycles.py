@@ -11,24 +11,27 @@ import numpy as np
 
 from driftline.core.jit import kernel
 from driftline.core.random import uniform
-from driftline.core.state import State, Stateful, require, require_within
+from driftline.core.state import Stateful, require, require_within
 from driftline.detectors.auto.periods import DAY, SLOT, WEEK, find_periods
-from driftline.detectors.auto.watch import Watch
-from driftline.detectors.base import Alarm
+from driftline.detectors.auto.scanner import BlockScanner
+from driftline.detectors.base import Alarm, Times
 
 _PERIODS = (DAY, WEEK)
+# Chosen by hand.
 _DEPTH = 5  # earlier cycles compared with
-_CELLS = _DEPTH * WEEK + DAY
 _TOLERANCE = 6  # slots by which a row may miss the same point of an earlier cycle
 _PIECE = 256  # rows ranked at once
 # A cycle that is short in rows raises no alarm to prompt a search: it passes for autocorrelation,
 # and only makes the detector slow. So after these many rows, every column is searched.
 _SEARCHES = tuple(_PIECE << doublings for doublings in range(7))
-_NEVER = 2**62
 _LONGEST_PAUSE = 4_096  # rows before a column that raises alarms is searched again
 
+_CELLS = _DEPTH * WEEK + DAY
+_NEVER = 2**62
+_LATEST = 1e15  # seconds; a later time counts as missing, which keeps slots within integers
 
-class History(NamedTuple):
+
+class SlotRows(NamedTuple):
     """A slot's row is in the cell at the slot's remainder, so times may come in any order."""
 
     slots: np.ndarray
@@ -36,27 +39,22 @@ class History(NamedTuple):
     rows: np.ndarray
 
     @classmethod
-    def blank(cls, size: int, width: int) -> "History":
+    def blank(cls, size: int, width: int) -> "SlotRows":
         return cls(np.zeros(size, np.int64), np.zeros(size, np.int64), np.zeros((size, width)))
 
-    def in_order(self) -> "History":
-        cells = np.flatnonzero(self.numbers)
-        cells = cells[np.argsort(self.numbers[cells])]
-        return History(*(field[cells] for field in self))
 
-
-class Season(Stateful):
+class SeasonalScanner(Stateful):
     """Watches the columns that share a period."""
 
-    saved = ("watch", "first", "changed")
+    saved = ("scanner", "first", "changed")
 
     def __init__(self, width: int = 0, false_alarm_every: float = 1) -> None:
         # Ranks grow finer, and so more correlated, as earlier cycles add up: pairs would alarm.
-        self.watch = Watch(false_alarm_every, paired=False)
+        self.scanner = BlockScanner(false_alarm_every, paired=False)
         if width:
-            self.watch.grow(np.zeros(width, bool))
-        self.first = 0  # number of the first row that the watch has had since its restart
-        self.changed = 0  # rows up to this number came before a change, and are no yardstick
+            self.scanner.grow(np.zeros(width, bool))
+        self.first = 0  # number of the first row that the scanner has had since its restart
+        self.changed = 0  # rows up to this number came before a change, and are not compared with
 
     def feed(self, numbers: np.ndarray, ranks: np.ndarray, others: np.ndarray) -> Alarm | None:
         """Stop at an alarm, whose position is a row's number. See `_rank` for the arguments."""
@@ -64,29 +62,20 @@ class Season(Stateful):
         usable = np.flatnonzero(depths)
         if not len(usable):
             return None
-        if not self.watch.age:
+        if not self.scanner.age:
             self.first = int(numbers[usable[0]])
-        alarm = self.watch.feed(ranks[usable, depths[usable] - 1], np.zeros(len(usable), np.int8))
+        alarm = self.scanner.feed(ranks[usable, depths[usable] - 1], np.zeros(len(usable), np.int8))
         if alarm is None:
             return None
         self.changed = int(numbers[usable[alarm.position]])
-        age = alarm.age * (self.changed - self.first) // (self.watch.age - 1)
-        self.watch.restart()
+        age = alarm.age * (self.changed - self.first) // (self.scanner.age - 1)
+        self.scanner.restart()
         return alarm._replace(position=self.changed, age=age)
 
 
 class Cycles(Stateful):
-    saved = (
-        "count",
-        "reported",
-        "categorical",
-        "periods",
-        "searched",
-        "doubted",
-        "daily",
-        "weekly",
-    )
-    resizable = ("categorical", "periods", "searched", "doubted")
+    resizable = ("categorical", "periods", "searched", "alarmed", "filled")
+    saved = (*resizable, "count", "reported", "daily", "weekly")
 
     def __init__(self, false_alarm_every: float) -> None:
         self._false_alarm_every = false_alarm_every
@@ -96,26 +85,26 @@ class Cycles(Stateful):
         self.categorical = np.zeros(0, bool)
         self.periods = np.zeros(0, np.int64)  # in slots; 0 for a column without a cycle
         self.searched = np.zeros(0, np.int64)  # the count at each column's last search
-        self.doubted = np.zeros(0, bool)  # raised an alarm here, which a longer cycle may explain
-        self.daily, self.weekly = Season(), Season()
+        self.alarmed = np.zeros(0, bool)  # raised an alarm here, which a longer cycle may explain
+        self.daily, self.weekly = SeasonalScanner(), SeasonalScanner()
         self.is_idle = True  # no row has had a time yet
-        self._history = History.blank(0, 0)
+        self._kept = SlotRows.blank(0, 0)
 
     def grow(self, categorical: np.ndarray, ignored: np.ndarray) -> None:
         added = (0, len(categorical) - len(self.periods))
         self.categorical = categorical
-        self.periods, self.doubted = np.pad(self.periods, added), np.pad(self.doubted, added)
+        self.periods, self.alarmed = np.pad(self.periods, added), np.pad(self.alarmed, added)
         self.searched = np.where(ignored, _NEVER, np.pad(self.searched, added))
-        rows = np.pad(self._history.rows, ((0, 0), added), constant_values=np.nan)
-        self._history = self._history._replace(rows=rows)
+        rows = np.pad(self._kept.rows, ((0, 0), added), constant_values=np.nan)
+        self._kept = self._kept._replace(rows=rows)
 
-    def usable(self, times: np.ndarray | None, size: int) -> np.ndarray | None:
+    def usable(self, times: Times, size: int) -> np.ndarray | None:
         """The times for `feed`; None until there has been one."""
         if not self.is_idle:
             return np.full(size, np.nan) if times is None else times
         if times is None or np.isnan(times).all():
             return None
-        self._history, self.is_idle = History.blank(_CELLS, len(self.periods)), False
+        self._kept, self.is_idle = SlotRows.blank(_CELLS, len(self.periods)), False
         return times
 
     def room(self) -> int:
@@ -128,21 +117,21 @@ class Cycles(Stateful):
         self.count += len(rows)
         alarms = self._take(rows, times, np.arange(first, self.count + 1))
         for alarm in alarms:
-            self.doubted[alarm.columns[0]] = True
+            self.alarmed[alarm.columns[0]] = True
             self.reported = alarm.position
         return [alarm._replace(position=alarm.position - first) for alarm in alarms]
 
-    def search(self, suspect: int | None) -> bool:
+    def search(self, column: int | None) -> bool:
         """Look for cycles where that is due, and in a column that has just raised an alarm."""
-        if suspect is None and self.count % _PIECE:
+        if column is None and self.count % _PIECE:
             return False
         due = np.full(len(self.periods), self.count in _SEARCHES)
         if self.count % _PIECE == 0:
-            due |= self.doubted
-            self.doubted[:] = False
-        if suspect is not None:
+            due |= self.alarmed
+            self.alarmed[:] = False
+        if column is not None:
             pause = min(self.count // 16, _LONGEST_PAUSE)
-            due[suspect] |= self.count > self.searched[suspect] + pause
+            due[column] |= self.count > self.searched[column] + pause
         found = self._find(due)
         if found:
             self._find(~due)
@@ -150,12 +139,12 @@ class Cycles(Stateful):
 
     def _find(self, among: np.ndarray) -> bool:
         columns = np.flatnonzero(among & (self.periods < WEEK) & (self.searched != _NEVER))
-        if not len(columns) or not len(cells := np.flatnonzero(self._history.numbers)):
+        if not len(columns) or not len(cells := np.flatnonzero(self._kept.numbers)):
             return False
         self.searched[columns] = self.count
-        slots, numbers = self._history.slots[cells], self._history.numbers[cells]
+        slots, numbers = self._kept.slots[cells], self._kept.numbers[cells]
         periods = [p for p in _PERIODS if p * np.ptp(numbers) >= self.fewest_rows * np.ptp(slots)]
-        rows = self._history.rows[np.ix_(cells, columns)]
+        rows = self._kept.rows[np.ix_(cells, columns)]
         found = find_periods(slots, rows, self.categorical[columns], periods)
         is_new = found > self.periods[columns]
         self.periods[columns[is_new]] = found[is_new]
@@ -164,7 +153,7 @@ class Cycles(Stateful):
     def start_over(self) -> list[Alarm]:
         """Watch the cyclic columns from the rows kept. Returns changes that no alarm has told."""
         self.daily, self.weekly = self._season(DAY), self._season(WEEK)
-        slots, numbers, rows = self._history.in_order()
+        slots, numbers, rows = self.filled
         alarms = []
         for start in range(0, len(slots), _PIECE):
             piece = slice(start, start + _PIECE)
@@ -175,19 +164,19 @@ class Cycles(Stateful):
             if alarm.position - alarm.age > self.reported
         ]
 
-    def _season(self, period: int) -> Season:
+    def _season(self, period: int) -> SeasonalScanner:
         width = int(np.count_nonzero(self.periods == period))
-        return Season(width, self._false_alarm_every * len(self.periods) / max(width, 1))
+        return SeasonalScanner(width, self._false_alarm_every * len(self.periods) / max(width, 1))
 
     def _take(self, rows: np.ndarray, times: np.ndarray, numbers: np.ndarray) -> list[Alarm]:
         (cyclic,) = self.periods.nonzero()
         periods = self.periods[cyclic]
         ranks = np.empty((len(rows), _DEPTH, len(cyclic)))
         others = np.zeros((len(rows), len(_PERIODS), _DEPTH), np.int64)
-        _rank(self._history, rows, times, numbers, (cyclic, periods), ranks, others)
+        _rank(self._kept, rows, times, numbers, (cyclic, periods), ranks, others)
         alarms = []
         for place, season in enumerate((self.daily, self.weekly)):
-            if season.watch.width:
+            if season.scanner.width:
                 mine = periods == _PERIODS[place]
                 own_ranks, done = np.ascontiguousarray(ranks[:, :, mine]), 0
                 while alarm := season.feed(numbers[done:], own_ranks[done:], others[done:, place]):
@@ -196,34 +185,36 @@ class Cycles(Stateful):
                     alarms.append(alarm._replace(columns=tuple(columns.tolist())))
         return sorted(alarms)
 
-    def state(self) -> State:
-        return {**super().state(), "history": self._history.in_order()._asdict()}
+    @property
+    def filled(self) -> SlotRows:
+        """The cells that hold a row, the oldest first. Only these are saved."""
+        cells = np.flatnonzero(self._kept.numbers)
+        cells = cells[np.argsort(self._kept.numbers[cells])]
+        return SlotRows(*(field[cells] for field in self._kept))
 
-    def restore(self, state: State) -> None:
-        super().restore(state)
-        width = len(self.periods)
-        slots, numbers, rows = (state["history"][name] for name in History._fields)
-        for kept, blank in zip((slots, numbers, rows), History.blank(0, 0), strict=True):
-            require((kept.dtype, kept.ndim) == (blank.dtype, blank.ndim), "cycles are mistyped")
+    @filled.setter
+    def filled(self, saved: SlotRows) -> None:
+        (slots, numbers, rows), width = saved, len(self.periods)
         require(rows.shape == (len(slots), width) == (len(numbers), width), "cycles are uneven")
-        require_within(numbers, 1, self.count + 1, "a row kept for cycles")
+        require(np.all(numbers), "a row kept for cycles has no number")
         self.is_idle = not len(slots)
-        self._history = History.blank(0 if self.is_idle else _CELLS, width)
-        for field, kept in zip(self._history, (slots, numbers, rows), strict=True):
-            field[slots % _CELLS] = kept
+        self._kept = SlotRows.blank(0 if self.is_idle else _CELLS, width)
+        for field, values in zip(self._kept, saved, strict=True):
+            field[slots % _CELLS] = values
 
     def check(self) -> None:
-        columns = (self.categorical, self.periods, self.searched, self.doubted)
+        columns = (self.categorical, self.periods, self.searched, self.alarmed)
         require(len(set(map(len, columns))) == 1, "cycles are uneven")
+        require_within(self._kept.numbers, 0, self.count + 1, "a row kept for cycles")
         require(np.isin(self.periods, (0, *_PERIODS)).all(), "a cycle has no period")
         for season, period in zip((self.daily, self.weekly), _PERIODS, strict=True):
             watched = np.count_nonzero(self.periods == period)
-            require(season.watch.width == watched, "a season has other columns")
+            require(season.scanner.width == watched, "a season has other columns")
 
 
 @kernel
 def _rank(
-    history: History,
+    kept: SlotRows,
     rows: np.ndarray,
     times: np.ndarray,
     numbers: np.ndarray,
@@ -239,26 +230,26 @@ def _rank(
     columns, periods = cyclic
     cells, random = np.empty(_DEPTH, np.int64), np.empty(1, np.uint64)
     for row in range(len(rows)):
-        if not abs(times[row]) < 1e15:
+        if not abs(times[row]) < _LATEST:
             continue
         slot = int(times[row] // SLOT)
         cell = slot % _CELLS
-        if history.slots[cell] == slot and 0 < history.numbers[cell] < numbers[row]:
+        if kept.slots[cell] == slot and 0 < kept.numbers[cell] < numbers[row]:
             continue
-        history.slots[cell], history.numbers[cell] = slot, numbers[row]
+        kept.slots[cell], kept.numbers[cell] = slot, numbers[row]
         for column in range(rows.shape[1]):
-            history.rows[cell, column] = rows[row, column]
+            kept.rows[cell, column] = rows[row, column]
         random[0] = numbers[row]
         for place in range(len(_PERIODS) if len(columns) else 0):
-            found = _same_point(history, slot, _PERIODS[place], cells)
+            found = _same_point(kept, slot, _PERIODS[place], cells)
             for k in range(found):
-                others[row, place, k] = history.numbers[cells[k]]
+                others[row, place, k] = kept.numbers[cells[k]]
             for i in range(len(columns)):
                 if periods[i] != _PERIODS[place]:
                     continue
                 value, jitter, below, tied = rows[row, columns[i]], uniform(random), 0, 1
                 for k in range(found):
-                    other = history.rows[cells[k], columns[i]]
+                    other = kept.rows[cells[k], columns[i]]
                     # A missing value counts as the lowest.
                     below += (other < value) | ((other != other) & (value == value))
                     tied += (other == value) | ((other != other) & (value != value))
@@ -266,12 +257,12 @@ def _rank(
 
 
 @kernel(inner=True)
-def _same_point(history: History, slot: int, period: int, cells: np.ndarray) -> int:
+def _same_point(kept: SlotRows, slot: int, period: int, cells: np.ndarray) -> int:
     found = 0
     for back in range(1, _DEPTH + 1):
         for step in range(2 * _TOLERANCE + 1):
             near = slot - back * period + (step + 1) // 2 * (1 if step % 2 else -1)
-            if history.slots[near % _CELLS] == near and history.numbers[near % _CELLS]:
+            if kept.slots[near % _CELLS] == near and kept.numbers[near % _CELLS]:
                 cells[found] = near % _CELLS
                 found += 1
                 break

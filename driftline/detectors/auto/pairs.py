@@ -6,6 +6,7 @@ neighbours, and with the column that it is most correlated with.
 
 import numpy as np
 
+# Chosen by hand.
 ALL_PAIRS_UP_TO = 50  # columns
 _REACH = 6  # pairs per column in wider rows
 _GROUP = 1_024  # columns among which a partner is sought

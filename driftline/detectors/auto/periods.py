@@ -5,12 +5,14 @@ Each cycle is one replicate, so a pattern counts only as far as it repeats.
 
 import numpy as np
 
+from driftline.detectors.arrays import mean_of_known
 from driftline.detectors.auto.channels import UNSEEN, cell_scores
 
 SLOT = 300  # seconds
 DAY = 86_400 // SLOT
 WEEK = 7 * DAY
 
+# Chosen by hand.
 _PHASES = {DAY: 12, WEEK: 7}
 _LEAST_CYCLES = {DAY: 2.5, WEEK: 2}
 _MOST_FREEDOM = 6  # neighbouring phases are not independent in a column that wanders
@@ -40,8 +42,8 @@ def find_periods(
         means[stretches - stretches[0]] = sums / sizes[:, None]
         for period, table in ((DAY, means), (WEEK, _by_day(means, stretches[0]))):
             if period in sought and len(table) >= _LEAST_CYCLES[period] * _PHASES[period]:
-                evidence = _evidence(table, _PHASES[period]).reshape(-1, UNSEEN)
-                periods[group][(evidence > _SIGNIFICANT).any(axis=1)] = period
+                z = _normal_scores(table, _PHASES[period]).reshape(-1, UNSEEN)
+                periods[group][(z > _SIGNIFICANT).any(axis=1)] = period
     return periods
 
 
@@ -50,10 +52,10 @@ def _by_day(means: np.ndarray, first: int) -> np.ndarray:
     phases = _PHASES[DAY]
     means = means[-first % phases :]
     days = means[: len(means) // phases * phases].reshape(-1, phases, means.shape[1])
-    return _mean(days, axis=1)
+    return mean_of_known(days, axis=1)
 
 
-def _evidence(table: np.ndarray, phases: int) -> np.ndarray:
+def _normal_scores(table: np.ndarray, phases: int) -> np.ndarray:
     """Per channel, the F statistic of the phases as a normal score (Wilson and Hilferty, 1931)."""
     # Taking off the mean of the surrounding cycle removes trends, and all but a blip of a step.
     known = ~np.isnan(table[:, :1])
@@ -69,16 +71,10 @@ def _evidence(table: np.ndarray, phases: int) -> np.ndarray:
     within_free = int(repeats.sum()) - between_free - len(table) // phases
     if between_free < 1 or within_free < 1:
         return np.zeros(table.shape[1])
-    pattern = _mean(cycles, axis=0)
+    pattern = mean_of_known(cycles, axis=0)
     between = np.nansum(repeats * pattern**2, axis=0) / between_free
     within = np.nansum((cycles - pattern) ** 2, axis=(0, 1)) / within_free
     root = np.cbrt(between / (within + 1e-6))
     trusted = min(_MOST_FREEDOM / between_free, 1)
     upper, lower = 2 / (9 * trusted * between_free), 2 / (9 * trusted * within_free)
     return ((1 - lower) * root - (1 - upper)) / np.sqrt(upper + lower * root**2)
-
-
-def _mean(values: np.ndarray, axis: int) -> np.ndarray:
-    """Like np.nanmean, without its warning for a slice with no values."""
-    with np.errstate(invalid="ignore"):
-        return np.nansum(values, axis=axis) / (~np.isnan(values)).sum(axis=axis)

@@ -3,34 +3,28 @@
 Muthukrishnan, van den Berg and Wu, "Sequential change detection on data streams", 2007.
 """
 
-import numpy as np
-
-from driftline.core.jit import kernel
 from driftline.core.settings import Count, NonNegative, Positive
 from driftline.detectors.base import STABLE
-from driftline.detectors.sequential import ROSE, Sequential, kernels_for, setting_slots
+from driftline.detectors.records import Record, record_type
+from driftline.detectors.sequential import ROSE, Rule, Sequential
 
-_EXCESS = 0
-_THRESHOLD, _DELTA, _MIN_INSTANCES = setting_slots(3)
+_VARIABLES = record_type("excess")
+_SETTINGS = record_type("lambda_", "delta", "min_instances")
 
 
-@kernel(lean=True)
-def _rule(memory: np.ndarray, error: float, count: float, rate: float) -> int:
-    memory[_EXCESS] = max(0.0, memory[_EXCESS] + (error - rate - memory[_DELTA]))
-    is_drift = count >= memory[_MIN_INSTANCES] and memory[_EXCESS] > memory[_THRESHOLD]
+def _rule(state: Record, settings: Record, error: float, count: float, rate: float) -> int:
+    state.excess = max(0.0, state.excess + (error - rate - settings.delta))
+    is_drift = count >= settings.min_instances and state.excess > settings.lambda_
     return ROSE if is_drift else STABLE
 
 
 class Cusum(Sequential):
     name, watches = "cusum", "errors"
-    variables, kernels = 1, kernels_for(_rule)
+    rule = Rule(_rule, _VARIABLES, _SETTINGS)
 
     lambda_: Positive = 50.0
     delta: NonNegative = 0.005
     min_instances: Count = 30
 
-    def rule_settings(self) -> tuple[float, ...]:
-        return self.lambda_, self.delta, self.min_instances
-
     def readings(self) -> dict[str, float]:
-        return {**super().readings(), "excess": self.memory[_EXCESS]}
+        return {**super().readings(), "excess": self.part("variables")["excess"]}

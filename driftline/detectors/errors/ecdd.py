@@ -12,31 +12,29 @@ from typing import Annotated
 import numpy as np
 from msgspec import Meta
 
-from driftline.core.jit import kernel
 from driftline.core.settings import NonNegativeInt
 from driftline.detectors.base import STABLE
-from driftline.detectors.sequential import ROSE, Sequential, kernels_for, setting_slots
+from driftline.detectors.records import Record, record_type
+from driftline.detectors.sequential import ROSE, Rule, Sequential
 
+# Chosen by hand. The tests hold the run lengths that they give to within 20%.
 _KNOTS = 41  # the limit is tabulated at error rates whose square roots are evenly spaced
-_STATES = 150
-_TRIAL_RUNS, _LONGEST_TRIED = 1_000, 2_000
+_STATES, _BISECTIONS = 150, 12
+_TRIAL_RUNS, _TRIAL_RATE, _LONGEST_TRIED = 1_000, 0.2, 2_000
 
-_AVERAGE, _WEIGHT, _LIMIT = range(3)
-_LAMBDA, _MIN_INSTANCES, _TABLE = setting_slots(3)
+_VARIABLES = record_type("average", "weight", "limit")
+_SETTINGS = record_type("lambda_", "min_run_instances", margins=(float, _KNOTS))
 
 
-@kernel(lean=True)
-def _rule(memory: np.ndarray, error: float, count: float, rate: float) -> int:
-    memory[_AVERAGE] += memory[_LAMBDA] * (error - memory[_AVERAGE])
-    memory[_WEIGHT] += memory[_LAMBDA] * (1 - memory[_WEIGHT])  # 1 - (1 - lambda)^count
+def _rule(state: Record, settings: Record, error: float, count: float, rate: float) -> int:
+    state.average += settings.lambda_ * (error - state.average)
+    state.weight += settings.lambda_ * (1 - state.weight)  # 1 - (1 - lambda)^count
     place = math.sqrt(rate) * (_KNOTS - 1)
     knot = max(min(int(place), _KNOTS - 2), 0)
-    low, high = memory[_TABLE + knot], memory[_TABLE + knot + 1]
-    margin = (low + (place - knot) * (high - low)) * math.sqrt(
-        memory[_WEIGHT] * (2 - memory[_WEIGHT])
-    )
-    memory[_LIMIT] = rate * memory[_WEIGHT] + margin
-    return ROSE if count > memory[_MIN_INSTANCES] and memory[_AVERAGE] > memory[_LIMIT] else STABLE
+    low, high = settings.margins[knot], settings.margins[knot + 1]
+    margin = (low + (place - knot) * (high - low)) * math.sqrt(state.weight * (2 - state.weight))
+    state.limit = rate * state.weight + margin
+    return ROSE if count > settings.min_run_instances and state.average > state.limit else STABLE
 
 
 def _run_length(rate: float, smoothing: float, limit: float) -> float:
@@ -49,7 +47,7 @@ def _run_length(rate: float, smoothing: float, limit: float) -> float:
     for error, chance in ((0, 1 - rate), (1, rate)):
         image = (1 - smoothing) * edges[:-1, None] + smoothing * error
         moves += chance * np.diff(np.clip((cuts - image) / span, 0, 1), axis=1)
-    # The tiny leak keeps the system solvable where the limit is out of reach.
+    # The tiny surplus keeps the system solvable where the limit is out of reach.
     lengths = np.linalg.solve((1 + 1e-12) * np.eye(_STATES) - moves, np.ones(_STATES))
     return float(np.interp(rate, edges[:-1], lengths))
 
@@ -59,7 +57,7 @@ def _margins(smoothing: float, run_length: float) -> tuple[float, ...]:
     margins = []
     for rate in np.linspace(0, 1, _KNOTS)[1:-1] ** 2:
         low, high = rate, 1.0
-        for _ in range(12):
+        for _ in range(_BISECTIONS):
             middle = (low + high) / 2
             is_short = _run_length(rate, smoothing, middle) < run_length
             low, high = (middle, high) if is_short else (low, middle)
@@ -68,15 +66,14 @@ def _margins(smoothing: float, run_length: float) -> tuple[float, ...]:
 
 
 class _Chart(Sequential):
-    """The rule with given settings, for a trial run."""
+    """The rule with given margins, for a trial run."""
 
-    name = "ecdd"
-    variables, kernels = 3, kernels_for(_rule)
+    name, watches = "ecdd", "errors"
+    rule = Rule(_rule, _VARIABLES, _SETTINGS, rates_only=True)
 
-    given: tuple[float, ...]
-
-    def rule_settings(self) -> tuple[float, ...]:
-        return self.given
+    lambda_: float
+    min_run_instances: int
+    margins: tuple[float, ...]
 
 
 @lru_cache(maxsize=32)
@@ -85,27 +82,28 @@ def _calibrated(smoothing: float, untested: int, run_length: float) -> tuple[flo
     wanted = max(run_length - untested, 10)
     margins = _margins(smoothing, wanted)
     if run_length <= _LONGEST_TRIED:
-        chart = _Chart(given=(smoothing, untested, *margins))
-        errors = np.random.default_rng(0).random(int(_TRIAL_RUNS * run_length)) < 0.2
+        chart = _Chart(lambda_=smoothing, min_run_instances=untested, margins=margins)
+        errors = np.random.default_rng(0).random(int(_TRIAL_RUNS * run_length)) < _TRIAL_RATE
         chart.update_many(errors)
         measured = len(errors) / max(len(chart.alarms), 1) - untested
         margins = _margins(smoothing, wanted * wanted / max(measured, wanted))
-    return smoothing, untested, *margins
+    return margins
 
 
 class ECDD(Sequential):
     """`average_run_length` is the mean number of values between false alarms."""
 
-    name, watches, rates_only = "ecdd", "errors", True
-    variables, kernels = 3, _Chart.kernels
+    name, watches = "ecdd", "errors"
+    rule = _Chart.rule
 
     lambda_: Annotated[float, Meta(ge=0.01, le=0.5)] = 0.2
     min_run_instances: NonNegativeInt = 30
     average_run_length: Annotated[float, Meta(ge=50, le=1e7)] = 400.0
 
-    def rule_settings(self) -> tuple[float, ...]:
-        return _calibrated(self.lambda_, self.min_run_instances, self.average_run_length)
+    def reset(self) -> None:
+        self.margins = _calibrated(self.lambda_, self.min_run_instances, self.average_run_length)
+        super().reset()
 
     def readings(self) -> dict[str, float]:
-        average, limit = self.memory[[_AVERAGE, _LIMIT]]
+        average, limit = (self.part("variables")[name] for name in ("average", "limit"))
         return {**super().readings(), "average": average, "limit": limit or np.nan}

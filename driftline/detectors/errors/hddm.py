@@ -12,56 +12,53 @@ from driftline.core.errors import SettingError
 from driftline.core.jit import kernel
 from driftline.core.settings import Probability
 from driftline.detectors.base import STABLE, WARNING
-from driftline.detectors.sequential import (
-    QUIET_RESTART,
-    ROSE,
-    Sequential,
-    kernels_for,
-    setting_slots,
-)
+from driftline.detectors.records import Record, record_type
+from driftline.detectors.sequential import QUIET_RESTART, ROSE, Rule, Sequential
 
 # Two cut points: where the rate was most surely low, and most surely high.
-_LOW_COUNT, _LOW_RATE, _LOW_BOUND, _HIGH_COUNT, _HIGH_RATE, _HIGH_BOUND = range(6)
-_CUT_LOG, _DRIFT_LOG, _WARNING_LOG, _TWO_SIDED = setting_slots(4)
+_CUT = record_type("count", "rate", "bound")
+_VARIABLES = record_type(low=_CUT, high=_CUT)
+_SETTINGS = record_type("cut_log", "drift_log", "warning_log", "two_side_option")
 
 
-@kernel(lean=True)
+@kernel(inner=True)
 def _passes(change: float, before: float, count: float, logarithm: float) -> bool:
     """Whether a change of rate since the cut point reaches the bound; squared, to spare a root."""
     return change > 0 and change * change * 2 * before * count >= (count - before) * logarithm
 
 
-@kernel(lean=True)
-def _rule(memory: np.ndarray, error: float, count: float, rate: float) -> int:
-    margin = math.sqrt(memory[_CUT_LOG] / (2 * count))
-    if count == 1 or memory[_LOW_BOUND] >= rate + margin:
-        memory[_LOW_COUNT], memory[_LOW_RATE], memory[_LOW_BOUND] = count, rate, rate + margin
-    if count == 1 or memory[_HIGH_BOUND] <= rate - margin:
-        memory[_HIGH_COUNT], memory[_HIGH_RATE], memory[_HIGH_BOUND] = count, rate, rate - margin
-    rise, fall = rate - memory[_LOW_RATE], memory[_HIGH_RATE] - rate
-    if _passes(rise, memory[_LOW_COUNT], count, memory[_DRIFT_LOG]):
+def _rule(state: Record, settings: Record, error: float, count: float, rate: float) -> int:
+    low, high, margin = state.low, state.high, math.sqrt(settings.cut_log / (2 * count))
+    if count == 1 or low.bound >= rate + margin:
+        low.count, low.rate, low.bound = count, rate, rate + margin
+    if count == 1 or high.bound <= rate - margin:
+        high.count, high.rate, high.bound = count, rate, rate - margin
+    rise, fall = rate - low.rate, high.rate - rate
+    if _passes(rise, low.count, count, settings.drift_log):
         return ROSE
-    if memory[_TWO_SIDED] and _passes(fall, memory[_HIGH_COUNT], count, memory[_DRIFT_LOG]):
+    if settings.two_side_option and _passes(fall, high.count, count, settings.drift_log):
         return QUIET_RESTART
-    return WARNING if _passes(rise, memory[_LOW_COUNT], count, memory[_WARNING_LOG]) else STABLE
+    return WARNING if _passes(rise, low.count, count, settings.warning_log) else STABLE
 
 
 class HDDM(Sequential):
     """With `two_side_option`, a fall restarts it without an alarm."""
 
-    name, watches, rates_only = "hddm", "errors", True
-    variables, kernels = 6, kernels_for(_rule)
+    name, watches = "hddm", "errors"
+    rule = Rule(_rule, _VARIABLES, _SETTINGS, rates_only=True)
 
     drift_confidence: Probability = 0.001
     warning_confidence: Probability = 0.005
     two_side_option: bool = True
 
-    def rule_settings(self) -> tuple[float, ...]:
+    def reset(self) -> None:
         drift, warning = self.drift_confidence, self.warning_confidence
         if warning < drift:
             raise SettingError("warning_confidence must not be below drift_confidence")
-        return -math.log(drift), math.log(2 / drift), math.log(2 / warning), self.two_side_option
+        self.cut_log = -math.log(drift)
+        self.drift_log, self.warning_log = math.log(2 / drift), math.log(2 / warning)
+        super().reset()
 
     def readings(self) -> dict[str, float]:
-        best = self.memory[_LOW_RATE] if self.memory[_LOW_COUNT] else np.nan
-        return {**super().readings(), "best_mean": best}
+        low = self.part("variables")["low"]
+        return {**super().readings(), "best_mean": low["rate"] if low["count"] else np.nan}

@@ -1,4 +1,4 @@
-"""ADD: drift when one autoencoder's batch error jumps, or creeps past a threshold.
+"""ADD: drift when one autoencoder's batch error jumps, or rises past a threshold.
 
 Jaworski, Rutkowski and Angelov, "Concept drift detection using autoencoders in data streams
 processing", 2020.
@@ -15,7 +15,8 @@ from driftline.detectors.multivariate.batches import Batched
 
 
 class ADD(Batched):
-    name, uses_labels, drift_batches = "add", False, 1
+    name, watches = "add", "features"
+    uses_labels, drift_batches, reading_names = False, 1, ("batch_error_1",)
     saved = (*Batched.saved, "network", "mean", "deviation", "previous")
     resizable = (*Batched.resizable, "network")
 
@@ -34,7 +35,7 @@ class ADD(Batched):
         self.mean = self.previous = float(errors.mean())
         self.deviation = float(self.mean_deviation(errors))
 
-    def judge_batch(self, errors: np.ndarray) -> int:
+    def batch_signal(self, errors: np.ndarray) -> int:
         error, margin = float(errors.mean()), self.k * self.deviation
         jump, self.previous = error - self.previous, error
         return DRIFT if jump > math.sqrt(2) * margin or error > self.mean + margin else STABLE

@@ -6,6 +6,7 @@ import numpy as np
 
 from driftline.core.network import SIGMOID, Network, Schedule, forward, new_network, train
 
+# Chosen by hand.
 _TRIES = 4  # a narrow ReLU layer often dies early, so several starts get a tenth of the epochs
 _MOST_PASSED = 1_000_000  # rows times epochs; more adds time and next to nothing else
 _MOST_WORK = 1e10  # the same times parameters, which bounds a fit to seconds

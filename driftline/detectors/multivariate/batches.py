@@ -1,4 +1,4 @@
-"""What ADD and AEDDM share: autoencoders whose errors are judged a batch at a time."""
+"""What ADD and AEDDM share: autoencoders whose errors are tested a batch at a time."""
 
 from typing import Annotated, ClassVar
 
@@ -9,7 +9,6 @@ from driftline.core.network import Network, Schedule, check_network
 from driftline.core.settings import Count, Positive
 from driftline.core.state import require
 from driftline.detectors.base import DRIFT, Alarm
-from driftline.detectors.history import Run
 from driftline.detectors.multivariate.autoencoder import (
     default_layers,
     fit_autoencoder,
@@ -34,14 +33,13 @@ class Batched(Trained):
     def networks(self) -> tuple[Network, ...]:
         raise NotImplementedError
 
-    def judge_batch(self, errors: np.ndarray) -> int:
+    def batch_signal(self, errors: np.ndarray) -> int:
         """The signal for [batch_size, networks] of errors."""
         raise NotImplementedError
 
     def reset(self) -> None:
         super().reset()
         self.pending = np.empty((0, len(self.networks())))  # the errors of an unfinished batch
-        self._means = np.full(len(self.networks()), np.nan)
 
     def fit_network(self, x: np.ndarray) -> Network:
         self.pending = self.pending[:0]
@@ -65,30 +63,19 @@ class Batched(Trained):
     def errors(self, x: np.ndarray) -> np.ndarray:
         return np.column_stack([squared_errors(network, x) for network in self.networks()])
 
-    def judge(self, x: np.ndarray, places: np.ndarray, signals: np.ndarray) -> Alarm | None:
-        errors = self.errors(x)
-        errors, size, waiting = (
-            np.vstack([self.pending, errors]),
-            self.batch_size,
-            len(self.pending),
-        )
+    def take(self, x: np.ndarray, positions: np.ndarray, signals: np.ndarray) -> Alarm | None:
+        size, waiting = self.batch_size, len(self.pending)
+        errors = np.vstack([self.pending, self.errors(x)])
         for end in range(size, len(errors) + 1, size):
             batch = errors[end - size : end]
-            signals[end - waiting - 1] = signal = self.judge_batch(batch)
+            signals[end - waiting - 1] = signal = self.batch_signal(batch)
             if end == len(errors):
-                self._means = batch.mean(axis=0)
+                self.measured = batch.mean(axis=0)
             if signal == DRIFT:
                 self.pending = self.pending[:0]
                 return Alarm(end - waiting - 1, self.drift_batches * size - 1)
         self.pending = errors[len(errors) // size * size :].copy()
         return None
-
-    def watch(self, run: Run, signals: np.ndarray) -> tuple[list[Alarm], np.ndarray]:
-        self._means[:] = np.nan
-        return super().watch(run, signals)
-
-    def readings(self) -> dict[str, float]:
-        return {f"batch_error_{layer}": mean for layer, mean in enumerate(self._means, 1)}
 
     def check(self) -> None:
         super().check()

@@ -11,17 +11,19 @@ from msgspec import Meta
 
 from driftline.core.errors import SettingError, unknown
 from driftline.core.settings import NonNegativeInt, Probability
-from driftline.detectors.scaling import pooled
-from driftline.detectors.windowed import FeatureWindow, Finding, Shape, WindowSize
+from driftline.detectors.multivariate.feature_window import FeatureWindow
+from driftline.detectors.windowing.scaling import pooled
+from driftline.detectors.windowing.windowed import TestResult, WindowShape, WindowSize
 
 CLASSIFIERS = ("logistic", "random_forest", "extra_trees", "knn")
-_LEAST_NEW = 4
+_LEAST_NEW = 4  # two for each fold
+_NEWTON_STEPS, _NEWTON_TOLERANCE = 25, 1e-3  # chosen by hand
 
 
 class D3(FeatureWindow):
     """`w` old rows against `w * rho` new ones; drift when the out-of-fold ROC-AUC passes `tau`."""
 
-    name = "d3"
+    name, watches = "d3", "features"
     library = "sklearn"
 
     w: WindowSize = 150
@@ -30,18 +32,18 @@ class D3(FeatureWindow):
     classifier: Any = "logistic"  # one of CLASSIFIERS, or a scikit-learn classifier
     seed: NonNegativeInt = 0
 
-    def shape(self) -> Shape:
+    def shape(self) -> WindowShape:
         new = round(self.w * self.rho)
         if new < _LEAST_NEW:
             raise SettingError(f"w * rho, the number of new rows, must be at least {_LEAST_NEW}")
         if self.classifier not in CLASSIFIERS and not hasattr(self.classifier, "get_params"):
             raise unknown("classifier", self.classifier, CLASSIFIERS)
         # A change amid a long step would be split between two tests, and show in neither.
-        return Shape(self.w + new, min(new, max(new // 3, 10)), self.w)
+        return WindowShape(self.w + new, min(new, max(new // 3, 10)), self.w)
 
-    def test(self, window: np.ndarray) -> Finding:
+    def test(self, window: np.ndarray) -> TestResult:
         auc = self._auc(window, self.w)
-        return Finding(auc > self.tau, auc)
+        return TestResult(auc > self.tau, auc)
 
     def chunk_score(self, rows: np.ndarray) -> float:
         return 1 - self._auc(rows, len(rows) // 2)
@@ -94,11 +96,11 @@ def _logistic_scores(x: np.ndarray, y: np.ndarray, held: np.ndarray) -> np.ndarr
     x = np.column_stack([x, np.ones(len(x))])
     ridge = np.append(np.ones(x.shape[1] - 1), 1e-9)
     weights = np.zeros(x.shape[1])
-    for _ in range(25):
+    for _ in range(_NEWTON_STEPS):
         p = 0.5 + 0.5 * np.tanh(x @ weights / 2)
         curvature = (x.T * (p * (1 - p))) @ x + np.diag(ridge)
         step = np.linalg.solve(curvature, x.T @ (p - y) + ridge * weights)
         weights -= step
-        if np.abs(step).max() < 1e-3:
+        if np.abs(step).max() < _NEWTON_TOLERANCE:
             break
     return held @ weights[:-1] + weights[-1]

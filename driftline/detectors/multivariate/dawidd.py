@@ -14,25 +14,19 @@ from driftline.detectors.multivariate.kernel_tests import (
     centred,
     gaussian,
 )
-from driftline.detectors.windowed import Finding, Shape
+from driftline.detectors.windowing.windowed import TestResult
 
 # These leading components carry 99.7% of the kernel on time. The test is exact for any number.
 _COMPONENTS = 3
 
 
 class DAWIDD(KernelWindow):
-    name = "dawidd"
+    name, watches = "dawidd", "features"
 
     window_size: KernelWindowSize = 200
 
-    def shape(self) -> Shape:
-        return Shape(self.window_size, self.window_size // 4, self.window_size // 2)
-
-    def test(self, window: np.ndarray) -> Finding:
-        return self.quadratic_test(self.gram(window), _time_contrasts, self.level)
-
-    def chunk_score(self, rows: np.ndarray) -> float:
-        return self.quadratic_test(self.gram(rows), _time_contrasts, 1.0).p_value
+    def test_at_level(self, window: np.ndarray, alpha: float) -> TestResult:
+        return self.quadratic_test(self.gram(window), _time_contrasts, alpha)
 
 
 @lru_cache(maxsize=8)

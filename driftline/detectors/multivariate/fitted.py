@@ -1,12 +1,13 @@
 """Window detectors that first fit a model, and compare how well it suits older and newer rows."""
 
-from typing import Any, ClassVar, Literal
+from typing import Any, ClassVar
 
 import numpy as np
 
 from driftline.core.errors import DataError
-from driftline.detectors.scaling import bounded, lasting_encoding
-from driftline.detectors.windowed import RELEARN, FeatureWindow, Finding
+from driftline.detectors.multivariate.feature_window import FeatureWindow
+from driftline.detectors.multivariate.robust_scaling import Scaling, encode_clipped, robust_encoding
+from driftline.detectors.windowing.windowed import RELEARN, TestResult
 
 
 class FittedWindow(FeatureWindow):
@@ -15,12 +16,12 @@ class FittedWindow(FeatureWindow):
     The model follows from those rows and the seed. It is not saved, but fitted again.
     """
 
-    scaling: ClassVar[Literal["zscore", "minmax"]]
+    scaling: ClassVar[Scaling]
 
     def fit(self, x: np.ndarray) -> Any:
         raise NotImplementedError
 
-    def compare(self, model: Any, x: np.ndarray) -> Finding:
+    def compare(self, model: Any, x: np.ndarray) -> TestResult:
         """Test the encoded rows of the window."""
         raise NotImplementedError
 
@@ -28,20 +29,20 @@ class FittedWindow(FeatureWindow):
         super().reset()
         self._fitted_on = np.empty((0, 0))
 
-    def test(self, window: np.ndarray) -> Finding:
+    def test(self, window: np.ndarray) -> TestResult:
         training, rows = np.split(window, [self.shape().training])
         is_new = np.isnan(training).all(axis=0) & (np.isnan(rows).mean(axis=0) < 0.5)
         if is_new.any():
-            return Finding(RELEARN, np.nan)
+            return TestResult(RELEARN, np.nan)
         return self.compare(*self.fitted(training, rows))
 
     def fitted(self, training: np.ndarray, rows: np.ndarray) -> tuple[Any, np.ndarray]:
         """The model for these training rows, and the other rows encoded for it."""
         if not np.array_equal(training, self._fitted_on, equal_nan=True):
-            self._encoding = lasting_encoding(training, self.categorical, self.scaling)
-            self._model = self.fit(bounded(self._encoding, training, self.scaling))
+            self._encoding = robust_encoding(training, self.categorical, self.scaling)
+            self._model = self.fit(encode_clipped(self._encoding, training, self.scaling))
             self._fitted_on = training.copy()
-        return self._model, bounded(self._encoding, rows, self.scaling)
+        return self._model, encode_clipped(self._encoding, rows, self.scaling)
 
     def chunk(self, rows: Any) -> np.ndarray:
         chunk, training = super().chunk(rows), self.shape().training

@@ -15,34 +15,36 @@ from msgspec import Meta
 from driftline.core.jit import kernel
 from driftline.core.settings import Positive
 from driftline.detectors.base import Alarm
-from driftline.detectors.location import changed_columns
+from driftline.detectors.multivariate.feature_window import LEAST_ROWS
 from driftline.detectors.multivariate.kernel_tests import MOST_ROWS, KernelWindow, KernelWindowSize
-from driftline.detectors.windowed import Finding, Shape
+from driftline.detectors.windowing.location import changed_columns
+from driftline.detectors.windowing.windowed import TestResult
 
+# Chosen by hand.
 _BLOCKS, _LANDMARKS = 1_000, 100  # a long table is summarised by these
-_REACH = 250
+_NEAR_BLOCKS = 5  # on either side of a change, whose means place it by row
+_REACH = 250  # rows on either side of a change, in the test that confirms it
+_LEAST_STRENGTH = 0.5  # well into the numbers of changes that only fit noise
+_FITTED_FROM = 0.6  # the slopes are fitted from this share of the most changes on
 _COMPARED = 200_000  # cells on either side of a change that say which columns moved
 
 
 class KCpD(KernelWindow):
     """A change counts if it survives `penalty` times the least penalty that the data suggest."""
 
-    name = "kcpd"
+    name, watches = "kcpd", "features"
 
     window_size: KernelWindowSize = 200
     penalty: Positive = 2.0
     max_changes: Annotated[int, Meta(ge=8, le=1_000)] = 100
 
-    def shape(self) -> Shape:
-        return Shape(self.window_size, self.window_size // 4, self.window_size // 2)
-
-    def test(self, window: np.ndarray) -> Finding:
+    def test(self, window: np.ndarray) -> TestResult:
         gram = self.gram(window)
         strengths, changes = self._strengths(gram)
-        return Finding(bool(self._confirmed(gram, changes)), strengths.max())
+        return TestResult(bool(self._confirmed(gram, changes)), strengths.max())
 
-    def chunk_score(self, rows: np.ndarray) -> float:
-        return -float(self._strengths(self.gram(rows))[0].max())
+    def score(self, rows: Any) -> float:
+        return float(self.row_scores(rows).min())
 
     def row_scores(self, rows: Any) -> np.ndarray:
         """For a chunk by itself: minus the largest penalty at which each row starts a segment."""
@@ -51,7 +53,7 @@ class KCpD(KernelWindow):
     def change_points(self, rows: Any) -> list[Alarm]:
         """Segment a whole table of any length, in hindsight. A position starts a new segment."""
         table = self.select(self.read(rows))
-        if len(table) < 12:
+        if len(table) < LEAST_ROWS:
             return []
         if len(table) <= MOST_ROWS:
             gram = self.gram(table)
@@ -88,20 +90,20 @@ class KCpD(KernelWindow):
     def _long_changes(self, points: np.ndarray, columns: int) -> list[int]:
         """Segment the mean features of blocks of rows (Nyström), then place each change by row."""
         landmarks = points[np.linspace(0, len(points) - 1, _LANDMARKS).astype(np.int64)]
-        nearness = partial(self.similarities, others=landmarks, columns=columns)
-        values, vectors = np.linalg.eigh(nearness(landmarks))
+        similarity = partial(self.similarities, others=landmarks, columns=columns)
+        values, vectors = np.linalg.eigh(similarity(landmarks))
         basis = vectors / np.sqrt(np.maximum(values, 1e-6))
         edges = np.linspace(0, len(points), _BLOCKS + 1).astype(np.int64)
-        sums = [nearness(points[a:b]).mean(axis=0) for a, b in pairwise(edges)]
+        sums = [similarity(points[a:b]).mean(axis=0) for a, b in pairwise(edges)]
         means = np.array(sums) @ basis
         changes = set()
         for block in self._strengths(means @ means.T)[1]:
             start, stop = edges[block - 1], edges[block + 1]
-            before = means[max(block - 5, 0) : block].mean(axis=0)
-            after = means[block : block + 5].mean(axis=0)
-            features = nearness(points[start:stop]) @ basis
-            leaning = (features - (before + after) / 2) @ (before - after)
-            changes.add(int(start + 1 + leaning.cumsum()[:-1].argmax()))
+            before = means[max(block - _NEAR_BLOCKS, 0) : block].mean(axis=0)
+            after = means[block : block + _NEAR_BLOCKS].mean(axis=0)
+            features = similarity(points[start:stop]) @ basis
+            projections = (features - (before + after) / 2) @ (before - after)
+            changes.add(int(start + 1 + projections.cumsum()[:-1].argmax()))
         return sorted(changes)
 
     def _strengths(self, gram: np.ndarray) -> tuple[np.ndarray, list[int]]:
@@ -113,11 +115,10 @@ class KCpD(KernelWindow):
         strengths, count = np.zeros(size), 0
         chosen: list[int] = []
         while count < most:  # along the counts that some penalty selects
-            ratios = (costs[count] - costs[count + 1 :]) / (
-                penalties[count + 1 :] - penalties[count]
-            )
+            gains = costs[count] - costs[count + 1 :]
+            ratios = gains / (penalties[count + 1 :] - penalties[count])
             count, strength = count + 1 + int(ratios.argmax()), ratios.max()
-            if strength < 0.5:  # well into the counts that only fit noise
+            if strength < _LEAST_STRENGTH:
                 break
             changes = _changes(starts, count)
             strengths[changes] = np.maximum(strengths[changes], strength)
@@ -126,11 +127,11 @@ class KCpD(KernelWindow):
 
 
 def _least_penalties(costs: np.ndarray, size: int, floor: float) -> np.ndarray:
-    """For each number of changes, what it would gain on noise, judged from the largest numbers."""
+    """For each number of changes, what it would gain on noise, going by the largest numbers."""
     counts = np.arange(len(costs))
     choices = np.append(0, np.log((size - counts[1:]) / counts[1:]).cumsum())  # ln C(size - 1, m)
     terms = np.column_stack([np.ones(len(costs)), choices, counts + 1])
-    fitted = slice(math.ceil(0.6 * counts[-1]), counts[-1])
+    fitted = slice(math.ceil(_FITTED_FROM * counts[-1]), counts[-1])
     slopes = np.linalg.lstsq(terms[fitted], costs[fitted])[0]
     steps = np.diff(-terms[:, 1:] @ slopes[1:])
     return np.append(0, np.maximum(steps, floor).cumsum())

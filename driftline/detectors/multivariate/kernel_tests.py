@@ -13,19 +13,20 @@ import numpy as np
 from msgspec import Meta
 
 from driftline.core.settings import Positive
-from driftline.detectors.location import best_split
+from driftline.detectors.multivariate.feature_window import LEAST_ROWS
 from driftline.detectors.multivariate.permutation import BLOCK, PermutationWindow, shuffles
-from driftline.detectors.scaling import pooled
-from driftline.detectors.windowed import Finding
+from driftline.detectors.windowing.location import best_split
+from driftline.detectors.windowing.scaling import pooled
+from driftline.detectors.windowing.windowed import TestResult
 
 MOST_ROWS = 2_000  # time and memory grow with the square
-KernelWindowSize = Annotated[int, Meta(ge=12, le=MOST_ROWS)]
+KernelWindowSize = Annotated[int, Meta(ge=LEAST_ROWS, le=MOST_ROWS)]
 Contrasts = Callable[[int], np.ndarray]  # [forms, size] for a number of rows; each sums to zero
 
-_GAMMA = 0.25
-_PAIR_WEIGHT = 0.06
-_CLIP = 3.0  # deviations; products of wild values would drown everything else
-_PANEL = 48
+_GAMMA, _PAIR_WEIGHT = 0.25, 0.06  # tuned on the streams of benchmarks/detector_survey.py
+# Chosen by hand.
+_CLIP = 3.0  # deviations; products of outliers would outweigh everything else
+_STRIP = 48  # rows of the matrix that are multiplied at once
 _TIE = 1e-5  # single precision must not break ties, or constant data would raise alarms
 
 
@@ -62,12 +63,12 @@ class KernelWindow(PermutationWindow):
         within = np.cumsum(2 * np.tril(gram).sum(axis=1) - gram.diagonal())[:-1]
         return best_split(within / (before * (len(window) - before)))
 
-    def test_around(self, gram: np.ndarray, row: int, reach: int, alpha: float) -> Finding:
+    def test_around(self, gram: np.ndarray, row: int, reach: int, alpha: float) -> TestResult:
         """The MMD test between the `reach` rows before a row and those from it on."""
         near = slice(row - reach, row + reach)
         return self.quadratic_test(gram[near, near], midpoint_contrast, alpha)
 
-    def quadratic_test(self, gram: np.ndarray, contrasts: Contrasts, alpha: float) -> Finding:
+    def quadratic_test(self, gram: np.ndarray, contrasts: Contrasts, alpha: float) -> TestResult:
         size, gram = len(gram), centred(gram)
         forms = contrasts(size)
         statistic = float(np.vdot(forms @ gram, forms))
@@ -76,13 +77,13 @@ class KernelWindow(PermutationWindow):
         def shuffled(block: int) -> np.ndarray:
             weights = _shuffled_contrasts(contrasts, size, self.seed, block)
             products = np.empty_like(weights)
-            for start in range(0, size, _PANEL):  # by panels, to skip most of the zeros
-                stop = start + _PANEL
+            for start in range(0, size, _STRIP):  # by strips, to skip most of the zeros
+                stop = start + _STRIP
                 np.matmul(triangle[start:stop, :stop], weights[:stop], out=products[start:stop])
             return np.einsum("ij,ij->j", products, weights).reshape(-1, BLOCK).sum(axis=0)
 
         p = self.p_value(statistic - _TIE * abs(statistic) - 1e-12, shuffled, alpha)
-        return Finding(p < alpha, statistic, p)
+        return TestResult(p < alpha, statistic, p)
 
 
 def gaussian(points: np.ndarray, others: np.ndarray, gamma: float = 1.0) -> np.ndarray:

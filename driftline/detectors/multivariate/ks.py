@@ -6,24 +6,22 @@ It cannot see a change in how columns relate to each other.
 import numpy as np
 
 from driftline.core.settings import Probability
-from driftline.detectors.scaling import pooled
-from driftline.detectors.two_sample import kolmogorov_smirnov
-from driftline.detectors.windowed import FeatureWindow, Finding, Shape, WindowSize, halves
+from driftline.detectors.multivariate.feature_window import FeatureWindow
+from driftline.detectors.windowing.scaling import pooled
+from driftline.detectors.windowing.two_sample import kolmogorov_smirnov
+from driftline.detectors.windowing.windowed import TestResult, WindowSize, halves
 
 
 class KS(FeatureWindow):
-    name = "ks"
+    name, watches = "ks", "features"
 
     window_size: WindowSize = 200
     alpha: Probability = 0.001
 
-    def shape(self) -> Shape:
-        return Shape(self.window_size, self.window_size // 4, self.window_size // 2)
-
-    def test(self, window: np.ndarray) -> Finding:
+    def test(self, window: np.ndarray) -> TestResult:
         gap, least_p, columns = self._column_tests(window)
         p = min(least_p * max(columns, 1), 1.0)
-        return Finding(p < self.alpha, gap, p)
+        return TestResult(p < self.alpha, gap, p)
 
     def chunk_score(self, rows: np.ndarray) -> float:
         return self._column_tests(rows)[1]

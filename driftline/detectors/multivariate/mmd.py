@@ -10,19 +10,13 @@ from driftline.detectors.multivariate.kernel_tests import (
     KernelWindowSize,
     midpoint_contrast,
 )
-from driftline.detectors.windowed import Finding, Shape
+from driftline.detectors.windowing.windowed import TestResult
 
 
 class MMD(KernelWindow):
-    name = "mmd"
+    name, watches = "mmd", "features"
 
     window_size: KernelWindowSize = 200
 
-    def shape(self) -> Shape:
-        return Shape(self.window_size, self.window_size // 4, self.window_size // 2)
-
-    def test(self, window: np.ndarray) -> Finding:
-        return self.quadratic_test(self.gram(window), midpoint_contrast, self.level)
-
-    def chunk_score(self, rows: np.ndarray) -> float:
-        return self.quadratic_test(self.gram(rows), midpoint_contrast, 1.0).p_value
+    def test_at_level(self, window: np.ndarray, alpha: float) -> TestResult:
+        return self.quadratic_test(self.gram(window), midpoint_contrast, alpha)

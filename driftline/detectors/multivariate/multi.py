@@ -1,20 +1,22 @@
 """Several detectors on the same rows, joined by or, and, or a fuzzy vote, as in heimdall."""
 
 from collections.abc import Mapping
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal
 
 import numpy as np
 
+from driftline.core.component import Registry
 from driftline.core.errors import SettingError
 from driftline.core.rows import NUMERIC, Layout
 from driftline.core.settings import Count
 from driftline.core.state import State, require
-from driftline.detectors import registry
-from driftline.detectors.base import DRIFT, WARNING, Alarm, Detector
-from driftline.detectors.history import chosen_columns, table
+from driftline.detectors.arrays import mean_of_known
+from driftline.detectors.base import DRIFT, WARNING, Alarm, Detector, Times
+from driftline.detectors.multivariate.columns import chosen_columns
 
 _NEVER = -(1 << 62)
-_FIRED, _ONSET, _COUNT, _VOTED = range(4)  # `votes`: rows since the start, but for the count
+# A member's last alarm and its onset, how many it has raised, and its vote that is still open.
+_VOTE = np.dtype([(name, np.int64) for name in ("fired_at", "onset", "count", "voted_at")])
 
 
 class Multi(Detector):
@@ -25,6 +27,7 @@ class Multi(Detector):
 
     name, watches = "multi", "features"
     saved = ("seen", "votes")
+    registry: ClassVar[Registry[Detector]]  # set by the package, whose table lists this class
 
     drifter_list: Any = ("ks", "mmd")
     combination: Literal["or", "and", "fuzzy"] = "or"
@@ -35,37 +38,33 @@ class Multi(Detector):
         self.drifter_list = _specifications(self.drifter_list)
         self.members = {label: _member(spec) for label, spec in self.drifter_list.items()}
         self.seen = 0
-        self.votes = np.zeros((len(self.members), 4), np.int64)
-        self.votes[:, [_FIRED, _VOTED]] = _NEVER
+        self.votes = np.array([(_NEVER, 0, 0, _NEVER)] * len(self.members), _VOTE)
 
     @property
     def detections(self) -> dict[str, int]:
         """How often each member has fired."""
-        return dict(zip(self.members, self.votes[:, _COUNT].tolist(), strict=True))
+        return dict(zip(self.members, self.votes["count"].tolist(), strict=True))
 
     @property
     def last_drifts(self) -> dict[str, bool]:
         """Which members fired on the last row."""
-        return dict(
-            zip(self.members, (self.votes[:, _FIRED] == self.seen - 1).tolist(), strict=True)
-        )
+        fired = self.votes["fired_at"] == self.seen - 1
+        return dict(zip(self.members, fired.tolist(), strict=True))
 
     def grow(self, layout: Layout) -> None:
         super().grow(layout)
         for member in self.members.values():
             member.grow(layout)
 
-    def scan(
-        self, values: np.ndarray, times: np.ndarray | None, signals: np.ndarray
-    ) -> list[Alarm]:
-        rows = table(values, self)
+    def scan(self, values: np.ndarray, times: Times, signals: np.ndarray) -> list[Alarm]:
+        rows = self.as_matrix(values)
         # Every choice of columns is checked before any member takes a row.
         choices = [self._columns(spec) for spec in self.drifter_list.values()]
         fired: dict[int, list[tuple[int, Alarm]]] = {}
         for index, (member, columns) in enumerate(zip(self.members.values(), choices, strict=True)):
             takes_rows = member.watches == "features"
-            found = member.update_many(rows if takes_rows else _means(rows[:, columns]), times)
-            signals[found > 0] = WARNING
+            given = rows if takes_rows else mean_of_known(rows[:, columns], axis=1)
+            signals[member.update_many(given, times) > 0] = WARNING
             for alarm in member.alarms:
                 if not takes_rows and len(columns) == 1:
                     alarm = alarm._replace(columns=(int(columns[0]),))
@@ -84,14 +83,14 @@ class Multi(Detector):
     def _vote(self, position: int, fired: list[tuple[int, Alarm]]) -> Alarm | None:
         now = self.seen + position
         for index, alarm in fired:
-            self.votes[index] = now, now - alarm.age, self.votes[index, _COUNT] + 1, now
-        weights = np.maximum(1 - (now - self.votes[:, _VOTED]) / self.fuzzy_window, 0)
+            self.votes[index] = now, now - alarm.age, self.votes["count"][index] + 1, now
+        weights = np.maximum(1 - (now - self.votes["voted_at"]) / self.fuzzy_window, 0)
         agreed = {"or": True, "and": weights.all(), "fuzzy": weights.sum() > len(weights) / 2}
         if not agreed[self.combination]:
             return None
-        self.votes[:, _VOTED] = _NEVER
+        self.votes["voted_at"] = _NEVER
         columns = dict.fromkeys(column for _, alarm in fired for column in alarm.columns)
-        onset = int(self.votes[weights > 0, _ONSET].min())
+        onset = int(self.votes["onset"][weights > 0].min())
         return Alarm(position, now - onset, columns=tuple(columns))
 
     def readings(self) -> dict[str, float]:
@@ -124,7 +123,7 @@ def _specifications(given: Any) -> dict[str, dict[str, Any]]:
 
 def _specification(member: Any) -> dict[str, Any]:
     if isinstance(member, Detector):
-        return {"name": registry.name_of(member), **member.settings()}
+        return {"name": Multi.registry.name_of(member), **member.settings()}
     spec = dict(member) if isinstance(member, Mapping) else {"name": member}
     if not isinstance(spec.get("name"), str):
         raise SettingError(f"{member!r} in drifter_list is not a detector, and names none")
@@ -132,13 +131,8 @@ def _specification(member: Any) -> dict[str, Any]:
 
 
 def _member(spec: dict[str, Any]) -> Detector:
-    kind = registry.lookup(spec["name"])
+    kind = Multi.registry.lookup(spec["name"])
     if kind.watches == "errors":
         raise SettingError(f"{spec['name']} watches errors, so it cannot be a member of multi")
     own = ("name",) if kind.watches == "features" else ("name", "target_feat")
     return kind.from_settings({key: value for key, value in spec.items() if key not in own})
-
-
-def _means(columns: np.ndarray) -> np.ndarray:
-    with np.errstate(invalid="ignore"):  # a row without values has no mean
-        return np.nansum(columns, axis=1) / np.count_nonzero(~np.isnan(columns), axis=1)

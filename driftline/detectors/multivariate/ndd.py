@@ -13,18 +13,18 @@ from driftline.core.errors import DataError
 from driftline.core.neutrosophic import Centres, entropy, fit_centres, nearest_class
 from driftline.core.settings import Probability
 from driftline.core.state import require
-from driftline.detectors.base import Alarm
-from driftline.detectors.history import Run
+from driftline.detectors.base import Alarm, Times
 from driftline.detectors.multivariate.trained import LEAST_TRAINING, Trained, TrainingSize
 from driftline.detectors.univariate.adwin import Adwin
 
-_CLUSTERING_ROUNDS = 10
+_CLUSTERING_ROUNDS = 10  # chosen by hand
 
 
 class NDD(Trained):
     """Two clusters stand in for absent labels, and the nearest centre for absent predictions."""
 
-    name, scaling = "ndd", "zscore"
+    name, watches, scaling = "ndd", "features", "zscore"
+    reading_names = ("entropy",)
     saved = (*Trained.saved, "centres", "classes", "adwin")
     resizable = (*Trained.resizable, "centres")
 
@@ -41,13 +41,12 @@ class NDD(Trained):
         self.classes: list[Any] = []  # the labels that it was trained on, in sorted order
         self.adwin = Adwin(delta=self.delta)
         self._predicted: np.ndarray | None = None
-        self._entropy = np.nan
 
     def labels_wanted(self) -> int:
         return self.request_size
 
     def observe(
-        self, values: np.ndarray, times: np.ndarray | None, predicted: np.ndarray | None = None
+        self, values: np.ndarray, times: Times, predicted: np.ndarray | None = None
     ) -> np.ndarray:
         return self.update_predicted(values, predicted)
 
@@ -80,23 +79,16 @@ class NDD(Trained):
             codes = np.where(matches.any(axis=1), matches.argmax(axis=1), codes)
         return entropy(self.centres, x, codes)
 
-    def judge(self, x: np.ndarray, places: np.ndarray, signals: np.ndarray) -> Alarm | None:
-        values = self.entropies(x, None if self._predicted is None else self._predicted[places])
+    def take(self, x: np.ndarray, positions: np.ndarray, signals: np.ndarray) -> Alarm | None:
+        values = self.entropies(x, None if self._predicted is None else self._predicted[positions])
         alarm = self.adwin.until_alarm(values, signals)
-        self._entropy = values[alarm.position if alarm else -1]
+        self.measured = [values[alarm.position if alarm else -1]]
         return alarm
-
-    def watch(self, run: Run, signals: np.ndarray) -> tuple[list[Alarm], np.ndarray]:
-        self._entropy = np.nan
-        return super().watch(run, signals)
-
-    def readings(self) -> dict[str, float]:
-        return {"entropy": self._entropy}
 
     def check(self) -> None:
         super().check()
-        means, reach = self.centres
-        fits = means.shape[1] == self.encoding.width and reach.shape == (len(means),) * 2
+        means, radii = self.centres
+        fits = means.shape[1] == self.encoding.width and radii.shape == (len(means),) * 2
         is_whole = len(self.classes) < len(means) or not self.is_trained
         require(fits and is_whole, "ndd's centres have the wrong shape")
 

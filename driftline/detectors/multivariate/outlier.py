@@ -12,12 +12,12 @@ from msgspec import Meta
 
 from driftline.core.settings import NonNegativeInt, Probability
 from driftline.detectors.multivariate.fitted import FittedWindow
-from driftline.detectors.two_sample import rank_sum
-from driftline.detectors.windowed import Finding, Shape, WindowSize, halves
+from driftline.detectors.windowing.two_sample import rank_sum
+from driftline.detectors.windowing.windowed import TestResult, WindowShape, WindowSize, halves
 
 
 class Outlier(FittedWindow):
-    name, scaling = "outlier", "zscore"
+    name, watches, scaling = "outlier", "features", "zscore"
     library = "sklearn"
 
     method: Literal["lof", "one_class_svm", "isolation_forest", "kde", "gmm", "bayesian_gmm"] = (
@@ -28,9 +28,9 @@ class Outlier(FittedWindow):
     alpha: Probability = 0.0005
     seed: NonNegativeInt = 0
 
-    def shape(self) -> Shape:
+    def shape(self) -> WindowShape:
         size, training = self.window_size, self.training_size
-        return Shape(training + size, size // 4, size // 2, training)
+        return WindowShape(training + size, size // 4, size // 2, training)
 
     def fit(self, x: np.ndarray) -> Any:
         from sklearn.exceptions import ConvergenceWarning
@@ -40,10 +40,10 @@ class Outlier(FittedWindow):
             warnings.filterwarnings("ignore", "Duplicate values")
             return self._estimator().fit(x)
 
-    def compare(self, model: Any, x: np.ndarray) -> Finding:
+    def compare(self, model: Any, x: np.ndarray) -> TestResult:
         (z,), (two_sided,) = rank_sum(*halves(-model.score_samples(x)[None]))
         p = two_sided / 2 if z > 0 else 1 - two_sided / 2
-        return Finding(p < self.alpha, z, p)
+        return TestResult(p < self.alpha, z, p)
 
     def row_scores(self, rows: Any) -> np.ndarray:
         """For a chunk by itself: how usual each row after the training rows is."""

@@ -9,9 +9,11 @@ from msgspec import Meta
 
 from driftline.core.errors import SettingError
 from driftline.core.settings import NonNegativeInt, Probability
-from driftline.detectors.windowed import FeatureWindow
+from driftline.detectors.multivariate.feature_window import FeatureWindow
+from driftline.detectors.windowing.windowed import TestResult
 
 BLOCK = 250  # shuffles at a time
+Shuffled = Callable[[int], np.ndarray]  # the statistics of the block with this number
 
 
 class PermutationWindow(FeatureWindow):
@@ -20,6 +22,16 @@ class PermutationWindow(FeatureWindow):
     n_perm: Annotated[int, Meta(ge=1, le=1_000_000)] = 2_500
     alpha: Probability | None = None  # `default_alpha`, or with few shuffles the least possible
     seed: NonNegativeInt = 0
+
+    def test_at_level(self, window: np.ndarray, alpha: float) -> TestResult:
+        """Shuffling may stop once the p-value is sure not to be below `alpha`."""
+        raise NotImplementedError
+
+    def test(self, window: np.ndarray) -> TestResult:
+        return self.test_at_level(window, self.level)
+
+    def chunk_score(self, rows: np.ndarray) -> float:
+        return self.test_at_level(rows, np.inf).p_value
 
     def least_p_value(self) -> float:
         return 1 / (1 + self.n_perm)
@@ -34,10 +46,8 @@ class PermutationWindow(FeatureWindow):
             )
         self.level = self.alpha or max(self.default_alpha, 1.5 * least)
 
-    def p_value(
-        self, observed: float, shuffled: Callable[[int], np.ndarray], alpha: float = 1.0
-    ) -> float:
-        """(1 + shuffles that reach `observed`) / (1 + shuffles); `shuffled` gives a block of them.
+    def p_value(self, observed: float, shuffled: Shuffled, alpha: float) -> float:
+        """(1 + shuffles that reach `observed`) / (1 + shuffles).
 
         Once the result is sure not to be below `alpha`, the shuffles so far give an estimate.
         """

@@ -10,13 +10,13 @@ import numpy as np
 from msgspec import Meta
 
 from driftline.detectors.multivariate.kernel_tests import MOST_ROWS, KernelWindow
-from driftline.detectors.windowed import Finding, Shape
+from driftline.detectors.windowing.windowed import TestResult, WindowShape
 
 
 class ShapeDD(KernelWindow):
     """`l` rows on either side make the sliding MMD, and `test_width` rows the test at a peak."""
 
-    name, default_alpha = "shapedd", 0.0005
+    name, watches, default_alpha = "shapedd", "features", 0.0005
 
     l: Annotated[int, Meta(ge=3, le=MOST_ROWS // 5)] = 50  # noqa: E741
     test_width: Annotated[int, Meta(ge=6, le=MOST_ROWS // 2)] = 150
@@ -28,31 +28,29 @@ class ShapeDD(KernelWindow):
         """The rows needed on either side of a candidate."""
         return max(2 * self.l, self.test_width // 2)
 
-    def shape(self) -> Shape:
+    def shape(self) -> WindowShape:
         # Each row passes once through the middle of a window, where it may be a candidate.
         step = self.monitoring_step or self.l
-        return Shape(2 * self._margin + step, step, self._margin)
+        return WindowShape(2 * self._margin + step, step, self._margin)
 
-    def test(self, window: np.ndarray) -> Finding:
+    def test(self, window: np.ndarray) -> TestResult:
         gram = self.gram(window)
         peaks = [t for t in self._peaks(gram) if self._margin <= t < len(window) - self._margin]
-        findings = [self._test_at(gram, t, self.level) for t in peaks]
-        return min(findings, key=lambda found: found.p_value, default=Finding(False, np.nan, 1.0))
+        results = [self._test_at(gram, t, self.level) for t in peaks]
+        return min(results, key=lambda found: found.p_value, default=TestResult(False, np.nan, 1.0))
 
     def row_scores(self, rows: Any) -> np.ndarray:
         """For a chunk by itself: the p-value at each candidate for a change, and 1 elsewhere."""
-        return self._row_scores(self.chunk(rows))
-
-    def chunk_score(self, rows: np.ndarray) -> float:
-        return float(self._row_scores(rows).min())
-
-    def _row_scores(self, rows: np.ndarray) -> np.ndarray:
-        gram, scores = self.gram(rows), np.ones(len(rows))
+        gram = self.gram(self.chunk(rows))
+        scores = np.ones(len(gram))
         for t in self._peaks(gram):
             scores[t] = self._test_at(gram, t, 1.0).p_value
         return scores
 
-    def _test_at(self, gram: np.ndarray, t: int, alpha: float) -> Finding:
+    def score(self, rows: Any) -> float:
+        return float(self.row_scores(rows).min())
+
+    def _test_at(self, gram: np.ndarray, t: int, alpha: float) -> TestResult:
         reach = min(self.test_width // 2, t, len(gram) - t)
         return self.test_around(gram, t, reach, alpha)
 

@@ -1,6 +1,6 @@
 """Detectors that are trained first: on rows given to `train`, or else on the first they see."""
 
-from typing import Annotated, Any, ClassVar, Literal, Self
+from typing import Annotated, Any, ClassVar, Self
 
 import numpy as np
 from msgspec import Meta
@@ -11,23 +11,25 @@ from driftline.core.limits import MAX_CLASSES
 from driftline.core.settings import NonNegativeInt
 from driftline.core.state import require
 from driftline.detectors.base import DRIFT, Alarm
-from driftline.detectors.history import ManyFeatures, Run, chosen_columns, widened
-from driftline.detectors.location import changed_columns
-from driftline.detectors.scaling import bounded, lasting_encoding
+from driftline.detectors.multivariate.columns import Multivariate, chosen_columns
+from driftline.detectors.multivariate.robust_scaling import Scaling, encode_clipped, robust_encoding
+from driftline.detectors.windowing.buffered import Buffer, widened
+from driftline.detectors.windowing.location import changed_columns
 
 LEAST_TRAINING = 20
 TrainingSize = Annotated[int, Meta(ge=LEAST_TRAINING, le=1_000_000)]
 
+# Chosen by hand.
 _KEPT = 256  # rows from before and after a change that say which columns moved
 _AT_ONCE = 2_048
 
 
-class Trained(ManyFeatures):
+class Trained(Multivariate):
     """After a drift it trains again on the next `training_size` rows, unless `relearn` is off."""
 
-    saved: ClassVar[tuple[str, ...]] = (*ManyFeatures.saved, "is_trained", "encoding", "reference")
-    resizable: ClassVar[tuple[str, ...]] = (*ManyFeatures.resizable, "encoding", "reference")
-    scaling: ClassVar[Literal["zscore", "minmax"]]
+    saved: ClassVar[tuple[str, ...]] = (*Multivariate.saved, "is_trained", "encoding", "reference")
+    resizable: ClassVar[tuple[str, ...]] = (*Multivariate.resizable, "encoding", "reference")
+    scaling: ClassVar[Scaling]
     uses_labels: ClassVar[bool] = True
 
     training_size: TrainingSize = 640
@@ -38,8 +40,8 @@ class Trained(ManyFeatures):
         """Train on encoded rows, with class codes if they are known, and start afresh."""
         raise NotImplementedError
 
-    def judge(self, x: np.ndarray, places: np.ndarray, signals: np.ndarray) -> Alarm | None:
-        """Take encoded rows up to the first drift. `places` are theirs in the call."""
+    def take(self, x: np.ndarray, positions: np.ndarray, signals: np.ndarray) -> Alarm | None:
+        """Take encoded rows up to the first drift. `positions` are theirs in the call."""
         raise NotImplementedError
 
     def least_rows(self) -> int:
@@ -60,7 +62,7 @@ class Trained(ManyFeatures):
             raise DataError(f"{self.name} needs at least {LEAST_TRAINING} rows to train on")
         y = None if labels is None else self.class_codes(labels, len(table))[usable]
         self._train(table[usable], y)
-        self.rows, self.places = self.rows[:0], self.places[:0]
+        self.rows, self.positions = self.rows[:0], self.positions[:0]
         return self
 
     def trained_on(self, x: np.ndarray, y: np.ndarray | None) -> Self | None:
@@ -82,41 +84,41 @@ class Trained(ManyFeatures):
         return codes
 
     def _train(self, rows: np.ndarray, y: np.ndarray | None) -> None:
-        self.encoding = lasting_encoding(rows, self.categorical, self.scaling)
+        self.encoding = robust_encoding(rows, self.categorical, self.scaling)
         self.reference = rows[:: -(-len(rows) // _KEPT)].copy()
-        self.learn(bounded(self.encoding, rows, self.scaling), y)
+        self.learn(encode_clipped(self.encoding, rows, self.scaling), y)
         self.is_trained = True
 
-    def watch(self, run: Run, signals: np.ndarray) -> tuple[list[Alarm], np.ndarray]:
-        total, alarms = len(run.rows), []
+    def scan_buffer(self, buffer: Buffer, signals: np.ndarray) -> tuple[list[Alarm], np.ndarray]:
+        total, alarms = len(buffer.rows), []
         start, done = 0, len(self.rows)  # rows before `start` belong to an earlier model
         while done < total:
             if not self.is_trained:
                 if total - start < self.training_size:
                     break
-                self._train(run.rows[start : start + self.training_size], None)
+                self._train(buffer.rows[start : start + self.training_size], None)
                 start = done = start + self.training_size
                 continue
-            places = run.places[done : done + _AT_ONCE]
-            x = bounded(self.encoding, run.rows[done : done + _AT_ONCE], self.scaling)
-            found = np.zeros(len(places), np.int8)
-            alarm = self.judge(x, places, found)
-            signals[places] = found
-            done += alarm.position + 1 if alarm else len(places)
+            positions = buffer.positions[done : done + _AT_ONCE]
+            x = encode_clipped(self.encoding, buffer.rows[done : done + _AT_ONCE], self.scaling)
+            found = np.zeros(len(positions), np.int8)
+            alarm = self.take(x, positions, found)
+            signals[positions] = found
+            done += alarm.position + 1 if alarm else len(positions)
             if alarm:
-                alarms.append(
-                    self._explained(run, max(done - 1 - alarm.age, start), done - 1, alarm)
-                )
+                onset = max(done - 1 - alarm.age, start)
+                alarms.append(self._explained(buffer, onset, done - 1, alarm))
                 signals[alarms[-1].position] = DRIFT
                 start, self.is_trained = done, not self.relearn
         return alarms, np.arange(max(start, total - _KEPT) if self.is_trained else start, total)
 
-    def _explained(self, run: Run, onset: int, last: int, alarm: Alarm) -> Alarm:
+    def _explained(self, buffer: Buffer, onset: int, last: int, alarm: Alarm) -> Alarm:
         first = max(onset, last - _KEPT)
-        rows = np.vstack([widened(self.reference, run.rows.shape[1]), run.rows[first : last + 1]])
+        changed = buffer.rows[first : last + 1]
+        rows = np.vstack([widened(self.reference, changed.shape[1]), changed])
         columns = changed_columns(rows, self.categorical, len(self.reference))
-        age = run.age(first, last) + (alarm.age - _KEPT if last - first == _KEPT else 0)
-        return Alarm(int(run.places[last]), age, columns=columns)
+        age = buffer.age(first, last) + (alarm.age - _KEPT if last - first == _KEPT else 0)
+        return Alarm(int(buffer.positions[last]), age, columns=columns)
 
     def check(self) -> None:
         super().check()

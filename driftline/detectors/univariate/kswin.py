@@ -11,12 +11,12 @@ from driftline.core.errors import SettingError
 from driftline.core.jit import kernel
 from driftline.core.random import below, random_state
 from driftline.core.settings import Count, NonNegativeInt, Probability
-from driftline.detectors.two_sample import kolmogorov_smirnov
-from driftline.detectors.windowed import Finding, SeriesWindow, Shape, WindowSize
+from driftline.detectors.windowing.two_sample import kolmogorov_smirnov
+from driftline.detectors.windowing.windowed import TestResult, Windowed, WindowShape, WindowSize
 
 
-class KSWIN(SeriesWindow):
-    name = "kswin"
+class KSWIN(Windowed):
+    name, watches = "kswin", "values"
 
     window_size: WindowSize = 300
     stat_size: Count = 100
@@ -28,24 +28,25 @@ class KSWIN(SeriesWindow):
         super().reset()
         self._random = random_state(self.seed or 0)
 
-    def shape(self) -> Shape:
+    def shape(self) -> WindowShape:
         if 2 * self.stat_size > self.window_size:
             raise SettingError("stat_size must be at most half of window_size")
-        return Shape(self.window_size, 1, self.window_size - self.stat_size)
+        return WindowShape(self.window_size, 1, self.window_size - self.stat_size)
 
-    def test_many(self, windows: np.ndarray, clocks: np.ndarray) -> Finding:
+    def test_many(self, windows: np.ndarray, test_numbers: np.ndarray) -> TestResult:
         values, count = windows[:, :, 0], self.stat_size
-        _sample_to_front(windows, count, self._random, clocks)
+        _sample_to_front(windows, count, self._random, test_numbers)
         gap, p = kolmogorov_smirnov(values[:, :count], values[:, -count:], self.exact is not False)
-        return Finding((p < self.alpha) & (gap > math.sqrt(-math.log(self.alpha) / count)), gap, p)
+        bound = math.sqrt(-math.log(self.alpha) / count)
+        return TestResult((p < self.alpha) & (gap > bound), gap, p)
 
 
 @kernel
-def _sample_to_front(windows: np.ndarray, count: int, seed: np.ndarray, clocks: np.ndarray) -> None:
+def _sample_to_front(windows: np.ndarray, count: int, seed: np.ndarray, tests: np.ndarray) -> None:
     """Put first `count` values drawn without replacement from all but the last `count`."""
     older, state = windows.shape[1] - count, seed.copy()
     for test in range(len(windows)):
-        state[0] = seed[0] + np.uint64(clocks[test])
+        state[0] = seed[0] + np.uint64(tests[test])
         for i in range(count):
             j = i + below(state, older - i)
             windows[test, i, 0], windows[test, j, 0] = windows[test, j, 0], windows[test, i, 0]

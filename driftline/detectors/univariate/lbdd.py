@@ -6,19 +6,17 @@ Giusti and others, 2021, as in the R package heimdall.
 import numpy as np
 
 from driftline.core.settings import Probability
-from driftline.detectors.two_sample import levene
-from driftline.detectors.windowed import Finding, SeriesWindow, Shape, WindowSize, halves
+from driftline.detectors.windowing.two_sample import levene
+from driftline.detectors.windowing.windowed import TestResult, Windowed, WindowSize, halves
 
 
-class LBDD(SeriesWindow):
-    name = "lbdd"
+class LBDD(Windowed):
+    name, watches = "lbdd", "values"
+    tests_every_row = True
 
     window_size: WindowSize = 300
     alpha: Probability = 0.001
 
-    def shape(self) -> Shape:
-        return Shape(self.window_size, 1, self.window_size // 2)
-
-    def test_many(self, windows: np.ndarray, clocks: np.ndarray) -> Finding:
+    def test_many(self, windows: np.ndarray, test_numbers: np.ndarray) -> TestResult:
         statistic, p = levene(*halves(windows[:, :, 0]))
-        return Finding(p < self.alpha, statistic, p)
+        return TestResult(p < self.alpha, statistic, p)

@@ -6,30 +6,28 @@ Giusti and others, 2021, as in the R package heimdall.
 import numpy as np
 
 from driftline.core.settings import Probability
-from driftline.detectors.two_sample import rank_sum, shapiro_wilk, welch
-from driftline.detectors.windowed import Finding, SeriesWindow, Shape, WindowSize, halves
+from driftline.detectors.windowing.two_sample import rank_sum, shapiro_wilk, welch
+from driftline.detectors.windowing.windowed import TestResult, Windowed, WindowSize, halves
 
 _MOST_FOR_SHAPIRO = 5_000
 
 
-class MCDD(SeriesWindow):
-    name = "mcdd"
+class MCDD(Windowed):
+    name, watches = "mcdd", "values"
+    tests_every_row = True
 
     window_size: WindowSize = 300
     alpha: Probability = 1e-4
     normality_alpha: Probability = 0.05
 
-    def shape(self) -> Shape:
-        return Shape(self.window_size, 1, self.window_size // 2)
-
-    def test_many(self, windows: np.ndarray, clocks: np.ndarray) -> Finding:
+    def test_many(self, windows: np.ndarray, test_numbers: np.ndarray) -> TestResult:
         reference, recent = halves(windows[:, :, 0])
         normal = self._looks_normal(reference) & self._looks_normal(recent)
         statistic, p = np.empty((2, len(windows)))
         for test, which in ((welch, normal), (rank_sum, ~normal)):
             if which.any():
                 statistic[which], p[which] = test(reference[which], recent[which])
-        return Finding(p < self.alpha, statistic, p)
+        return TestResult(p < self.alpha, statistic, p)
 
     def _looks_normal(self, samples: np.ndarray) -> np.ndarray:
         if samples.shape[1] > _MOST_FOR_SHAPIRO:

@@ -5,35 +5,32 @@ Page, "Continuous inspection schemes", 1954.
 
 from typing import Literal
 
-import numpy as np
-
-from driftline.core.jit import kernel
 from driftline.core.settings import Count, Fraction, NonNegative, Positive
 from driftline.detectors.base import STABLE
-from driftline.detectors.sequential import FELL, ROSE, Sequential, kernels_for, setting_slots
+from driftline.detectors.records import Record, record_type
+from driftline.detectors.sequential import FELL, ROSE, Rule, Sequential
 
-_UP, _LEAST_UP, _DOWN, _LEAST_DOWN = range(4)
-_MIN_INSTANCES, _DELTA, _THRESHOLD, _ALPHA, _SEES_RISE, _SEES_FALL = setting_slots(6)
+_VARIABLES = record_type("up", "least_up", "down", "least_down")
+_SETTINGS = record_type("min_instances", "delta", "threshold", "alpha", "rises", "falls")
 
 
-@kernel(lean=True)
-def _rule(memory: np.ndarray, value: float, count: float, mean: float) -> int:
-    memory[_UP] = memory[_ALPHA] * memory[_UP] + (value - mean - memory[_DELTA])
-    memory[_DOWN] = memory[_ALPHA] * memory[_DOWN] + (mean - value - memory[_DELTA])
-    memory[_LEAST_UP] = min(memory[_LEAST_UP], memory[_UP])
-    memory[_LEAST_DOWN] = min(memory[_LEAST_DOWN], memory[_DOWN])
-    if count < memory[_MIN_INSTANCES] - 1:
+def _rule(state: Record, settings: Record, value: float, count: float, mean: float) -> int:
+    state.up = settings.alpha * state.up + (value - mean - settings.delta)
+    state.down = settings.alpha * state.down + (mean - value - settings.delta)
+    state.least_up = min(state.least_up, state.up)
+    state.least_down = min(state.least_down, state.down)
+    if count < settings.min_instances - 1:
         return STABLE
-    if memory[_SEES_RISE] and memory[_UP] - memory[_LEAST_UP] > memory[_THRESHOLD]:
+    if settings.rises and state.up - state.least_up > settings.threshold:
         return ROSE
-    if memory[_SEES_FALL] and memory[_DOWN] - memory[_LEAST_DOWN] > memory[_THRESHOLD]:
+    if settings.falls and state.down - state.least_down > settings.threshold:
         return FELL
     return STABLE
 
 
 class PageHinkley(Sequential):
-    name = "page_hinkley"
-    variables, kernels = 4, kernels_for(_rule)
+    name, watches = "page_hinkley", "values"
+    rule = Rule(_rule, _VARIABLES, _SETTINGS)
 
     min_instances: Count = 30
     delta: NonNegative = 0.005
@@ -41,13 +38,11 @@ class PageHinkley(Sequential):
     alpha: Fraction = 0.9999
     direction: Literal["increase", "decrease", "both"] = "increase"
 
-    def rule_settings(self) -> tuple[float, ...]:
-        rise, fall = self.direction != "decrease", self.direction != "increase"
-        return self.min_instances, self.delta, self.threshold, self.alpha, rise, fall
+    def reset(self) -> None:
+        self.rises, self.falls = self.direction != "decrease", self.direction != "increase"
+        super().reset()
 
     def readings(self) -> dict[str, float]:
-        return {
-            **super().readings(),
-            "rise": self.memory[_UP] - self.memory[_LEAST_UP],
-            "fall": self.memory[_DOWN] - self.memory[_LEAST_DOWN],
-        }
+        state = self.part("variables")
+        rise, fall = state["up"] - state["least_up"], state["down"] - state["least_down"]
+        return {**super().readings(), "rise": rise, "fall": fall}

@@ -14,7 +14,7 @@ from driftline.detectors.auto.channels import (
     UNSEEN,
     cell_scores,
 )
-from driftline.detectors.auto.evidence import coin_evidences
+from driftline.detectors.auto.g_test import g_statistics
 from driftline.pipeline.events import Shift, ShiftKind
 from driftline.pipeline.monitoring import shifts
 from driftline.pipeline.monitoring.shifts import Binned
@@ -98,7 +98,7 @@ def _evidence(x: np.ndarray, categorical: np.ndarray, split: int) -> np.ndarray:
         side.sum(axis=0).astype(float) / TOP for side in (scores[:split], scores[split:])
     )
     heads, size = early + late, len(x)
-    ratio = coin_evidences(early.ravel(), split, heads.ravel(), size).reshape(heads.shape)
+    ratio = g_statistics(early.ravel(), split, heads.ravel(), size).reshape(heads.shape)
     rate = heads / size
     variance = np.einsum("ijk,ijk->jk", scores, scores) / (size * TOP**2) - rate**2
     ratio /= np.maximum(variance / (rate * (1 - rate) + 1e-12), 1 / 3)

@@ -6,10 +6,9 @@ import numpy as np
 
 from driftline.core.dense import EQUALS, IS_MISSING, SCALED, Encoding, commonest
 
+# Chosen by hand.
 _LEVELS, _INDICATORS = 16, 256  # categories with an indicator: per column, and in all
-_WILD = 10  # times the range of the middle 90% of values
-_BOUNDS = {"zscore": (-6, 6), "minmax": (-0.5, 1.5)}
-_UNHEARD_OF = -3.0  # stands for a gap in a column that had none
+_UNSEEN_GAP = -3.0  # stands for a gap in a column that had none
 
 
 def learn_encoding(
@@ -20,11 +19,11 @@ def learn_encoding(
     known = len(rows) - gaps.sum(axis=0)
     numeric = np.flatnonzero(~categorical & (known > 0))
     centre, scale, mean = _scales(rows[:, numeric], scaling)
-    fill = np.where(known[numeric] < len(rows), (mean - centre) / scale, _UNHEARD_OF)
+    fill = np.where(known[numeric] < len(rows), (mean - centre) / scale, _UNSEEN_GAP)
     numbers = Encoding(numeric, np.full(len(numeric), SCALED, np.int64), centre, scale, fill)
 
-    gappy = np.flatnonzero((known > 0) & (known < len(rows)))
-    entries = [(column, IS_MISSING, 0.0, 1.0, 1.0) for column in gappy.tolist()]
+    with_gaps = np.flatnonzero((known > 0) & (known < len(rows)))
+    entries = [(column, IS_MISSING, 0.0, 1.0, 1.0) for column in with_gaps.tolist()]
     coded = np.flatnonzero(categorical & (known > 0)).tolist()
     for column in coded:
         levels = min(max(_INDICATORS // len(coded), 2), _LEVELS)
@@ -33,24 +32,6 @@ def learn_encoding(
     if not entries:
         return numbers
     return Encoding(*map(np.concatenate, zip(numbers, Encoding.of(entries), strict=True)))
-
-
-def lasting_encoding(
-    rows: np.ndarray, categorical: np.ndarray, scaling: Literal["zscore", "minmax"]
-) -> Encoding:
-    """For a model that outlives its training rows, where one wild value must not set the scale."""
-    tame = rows.copy()
-    for column in np.flatnonzero(~categorical & ~np.isnan(rows).all(axis=0)):
-        values = rows[:, column]
-        low, high = np.nanquantile(values, [0.05, 0.95], method="nearest")
-        reach = _WILD * (high - low) or np.inf
-        tame[(values < low - reach) | (values > high + reach), column] = (low + high) / 2
-    return learn_encoding(tame, categorical, scaling)
-
-
-def bounded(encoding: Encoding, rows: np.ndarray, scaling: str) -> np.ndarray:
-    """The encoded rows, with wild values clipped so that a few spikes cannot outweigh the rest."""
-    return np.clip(encoding.apply(rows), *_BOUNDS[scaling])
 
 
 def pooled(

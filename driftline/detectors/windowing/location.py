@@ -4,11 +4,12 @@ import math
 
 import numpy as np
 
-from driftline.detectors.scaling import pooled
+from driftline.detectors.windowing.scaling import pooled
 
-LEAST_SIDE = 5  # rows on either side of a change
-_CLIP = 3.0  # deviations; one wild value must not pass for a change
-_BLAME_LEVEL = 0.01
+# Chosen by hand.
+_LEAST_SIDE = 5  # rows on either side of a change
+_CLIP = 3.0  # deviations; one outlier must not pass for a change
+_COLUMN_ALPHA = 0.01
 
 
 def change_point(rows: np.ndarray, categorical: np.ndarray) -> int:
@@ -19,7 +20,7 @@ def change_point(rows: np.ndarray, categorical: np.ndarray) -> int:
 
 def best_split(gains: np.ndarray) -> int:
     """`gains[i]` is for a split after row i. With nothing to go by, the middle."""
-    margin = min(LEAST_SIDE - 1, (len(gains) - 1) // 2)
+    margin = min(_LEAST_SIDE - 1, (len(gains) - 1) // 2)
     inner = gains[margin : len(gains) - margin]
     return int(inner.argmax()) + margin + 1 if inner.max() > 0 else (len(gains) + 1) // 2
 
@@ -29,7 +30,7 @@ def changed_columns(rows: np.ndarray, categorical: np.ndarray, split: int) -> tu
     contrasts, sources = _contrasts(rows, categorical)
     contrast = contrasts[split - 1]
     order = np.argsort(-contrast, kind="stable")
-    clear = order[contrast[order] > 2 * math.log(max(len(contrast), 1) / _BLAME_LEVEL)]
+    clear = order[contrast[order] > 2 * math.log(max(len(contrast), 1) / _COLUMN_ALPHA)]
     return tuple(dict.fromkeys(sources[clear].tolist()))
 
 
