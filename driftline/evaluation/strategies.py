@@ -14,7 +14,6 @@ WINDOW_PERIODS, MAX_WINDOW_ROWS = 52, 50_000
 MAX_FITS = 300  # for always retraining
 _MODEL_OPTIONS = ("model", "model_settings")
 _DETECTOR_OPTIONS = ("detector", "detector_settings", "false_alarm_every", "watch")
-_POLICY_OPTIONS = ("period", "window")
 
 
 def strategies(
@@ -25,14 +24,9 @@ def strategies(
     A model, a period or a window among `options` goes to the retraining strategies, and a detector
     to those that react to drift. `auto` and the adaptive forest keep their own models.
     """
-    model, detector = (
-        {k: options[k] for k in ks if k in options} for ks in (_MODEL_OPTIONS, _DETECTOR_OPTIONS)
-    )
-    shared = {
-        k: v
-        for k, v in options.items()
-        if k not in _MODEL_OPTIONS + _DETECTOR_OPTIONS + _POLICY_OPTIONS
-    }
+    model = {k: options[k] for k in _MODEL_OPTIONS if k in options}
+    detector = {k: options[k] for k in _DETECTOR_OPTIONS if k in options}
+    shared = {k: v for k, v in options.items() if k not in (*model, *detector, "period", "window")}
     times = time[~np.isnan(time)]
     seconds = float(np.ptp(times)) if len(times) else 0.0
     period = options.get("period") or _period(labels, seconds)

@@ -77,9 +77,8 @@ class TypeInferrer:
         return Column(profile.name, "categorical")
 
     def numbers(self, profile: ColumnProfile) -> Column:
-        stats = self._single_parser(
-            profile, BooleanParser if profile.dtype == pl.Boolean else NumberParser
-        )
+        kind = BooleanParser if profile.dtype == pl.Boolean else NumberParser
+        stats = self._single_parser(profile, kind)
         return Column(profile.name, "numeric", str(stats.parser), _finite(stats.parser), stats)
 
     def best_parser(self, profile: ColumnProfile) -> ParseStats | None:
@@ -180,10 +179,8 @@ def _is_numeric_time(profile: ColumnProfile) -> bool:
     numbers = profile.exact(NumberParser)
     if not numbers or profile.is_nominal or not _TIME_NAME.search(profile.name):
         return False
-    clock, is_plainly_named = (
-        _time_conversion(numbers[0])[0],
-        name_key(profile.name) in TIME_NAMES,
-    )
+    clock, _ = _time_conversion(numbers[0])
+    is_plainly_named = name_key(profile.name) in TIME_NAMES
     if numbers[0].first_decrease:
         return clock == _UNIX or (is_plainly_named and clock != _SECONDS)
     return is_plainly_named or clock != _SECONDS

@@ -26,8 +26,8 @@ def read_csv(source: InputFile) -> Iterator[pl.DataFrame]:
     dialect = {"delimiter": source.separator, "quotechar": '"', "strict": True}
     first = next(_blocks(source, source.lines(), dialect, HEAD_ROWS), Records.of([], []))
     header = find_header(source, first)
-    size = piece_rows(len(header.names))
-    yield from data_frames(source, header, _blocks(source, chain(head, lines), dialect, size))
+    for records in _blocks(source, chain(head, lines), dialect, piece_rows(len(header.names))):
+        yield from data_frames(source, header, records)
 
 
 def read_arff(source: InputFile) -> Iterator[pl.DataFrame]:
@@ -36,10 +36,10 @@ def read_arff(source: InputFile) -> Iterator[pl.DataFrame]:
     # ARFF takes either kind of quote, and the csv module only one.
     data = (_dense(source, line).replace('"', "'") for line in lines)
     dialect = {"delimiter": ",", "quotechar": "'", "escapechar": "\\"}
-    blocks = _blocks(source, data, dialect, piece_rows(len(header.names)), header.line)
-    for frame in data_frames(source, header, blocks):
-        known = frame.with_columns(pl.exclude(LINE).replace("?", None))
-        yield known.cast(dict.fromkeys(nominal, pl.Categorical))
+    for records in _blocks(source, data, dialect, piece_rows(len(header.names)), header.line):
+        for frame in data_frames(source, header, records):
+            known = frame.with_columns(pl.exclude(LINE).replace("?", None))
+            yield known.cast(dict.fromkeys(nominal, pl.Categorical))
 
 
 def _separator(source: InputFile, head: list[str]) -> str:

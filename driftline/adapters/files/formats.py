@@ -60,9 +60,8 @@ def read_excel(source: InputFile) -> Iterator[pl.DataFrame]:
         return Records(cells, np.full(part.height, part.width), lines)
 
     header, size = find_header(source, records(0, HEAD_ROWS)), piece_rows(sheet.width)
-    yield from data_frames(
-        source, header, (records(at, size) for at in range(0, sheet.height, size))
-    )
+    for start in range(0, sheet.height, size):
+        yield from data_frames(source, header, records(start, size))
 
 
 def read_jsonl(source: InputFile) -> Iterator[pl.DataFrame]:

@@ -79,14 +79,7 @@ def _check_header(source: InputFile, header: HeaderRow) -> None:
         raise source.error(f"{count} columns are named {name!r}", header.line)
 
 
-def data_frames(
-    source: InputFile, header: HeaderRow, blocks: Iterable[Records]
-) -> Iterator[pl.DataFrame]:
-    for records in blocks:
-        yield from _frame(source, header, records)
-
-
-def _frame(source: InputFile, header: HeaderRow, records: Records) -> Iterator[pl.DataFrame]:
+def data_frames(source: InputFile, header: HeaderRow, records: Records) -> Iterator[pl.DataFrame]:
     """Yields the rows above the first bad one before it raises, as those may be enough."""
     cells, ends = strip_cells(records.cells), np.cumsum(records.widths)
     starts = ends - records.widths

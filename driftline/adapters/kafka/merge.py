@@ -118,9 +118,7 @@ class MergedReader:
     def close(self) -> None:
         self._reader.close()
 
-    def _buffers_to_take(
-        self, capacity: Capacity
-    ) -> tuple[list[FetchBuffer], list[FetchBuffer], list[FetchBuffer]]:
+    def _buffers_to_take(self, capacity: Capacity) -> tuple[list[FetchBuffer], ...]:
         """Commands go first. A topic that would overflow the engine lets the other one catch up."""
         topics = self._topics
         commands, events, labels = (

@@ -47,10 +47,8 @@ def backtest_page(name: str, result: BacktestResult, notes: Sequence[str] = ()) 
 
 def demo_page(demo: Demo) -> Page:
     page = backtest_page("generated food deliveries", demo.adaptive)
-    frozen, unfitted = (
-        _other_curve("Never retrained", demo.frozen),
-        FROZEN_AFTER // page.axis.span + 1,
-    )
+    frozen = _other_curve("Never retrained", demo.frozen)
+    unfitted = FROZEN_AFTER // page.axis.span + 1
     frozen.values[:unfitted] = [None] * unfitted
     return replace(
         page,
