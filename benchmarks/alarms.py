@@ -17,10 +17,10 @@ from benchmarks import alarm_streams as streams
 from benchmarks.alarm_streams import STABLE_ROWS
 from benchmarks.best_cusum import best_delay
 from benchmarks.chunks import chunk_starts, mixes_concepts
+from driftline.core.options import Options
 from driftline.detectors import create
 from driftline.evaluation.detect import detect
 from driftline.evaluation.streams import SURVEY_KINDS, survey_stream
-from driftline.pipeline.options import Options
 
 BUDGETS = (1_000, 10_000, 100_000)
 OTHER_ERROR_CHANGES = ((0.005, 0.03), (0.05, 0.1), (0.05, 0.25), (0.2, 0.3), (0.2, 0.5), (0.4, 0.5))

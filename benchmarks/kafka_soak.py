@@ -14,7 +14,7 @@ from itertools import islice
 
 from benchmarks import kafka_traffic as traffic
 from benchmarks.kafka_rig import CLIENTS, Rig, open_rig, wait_until
-from driftline.adapters.kafka.replica import read_loop
+from driftline.adapters.kafka.replica import read_pipeline
 from driftline.adapters.settings.kafka import Connection
 
 WORKERS, SHARDS, SESSION_SECONDS = 3, 3, 3
@@ -59,7 +59,7 @@ class Soak:
         bootstrap, name = self._rig.bootstrap, self._name
         ids = Counter(int(m.key()) for m in traffic.read_to_end(bootstrap, f"{name}.predictions"))
         loops = [
-            read_loop(Connection(bootstrap=bootstrap, name=name, shard=shard))
+            read_pipeline(Connection(bootstrap=bootstrap, name=name, shard=shard))
             for shard in range(SHARDS)
         ]
         statuses = [loop.status() for loop in loops]

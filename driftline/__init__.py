@@ -25,8 +25,8 @@ _HOMES = {
     "DriftlineError": "core.errors",
     "Stealthy": "pipeline.stealthy",
     "load": "pipeline.stealthy",
-    "backtest": "evaluation.backtest",
-    "compare": "evaluation.compare",
+    "backtest": "adapters.notebook",
+    "compare": "adapters.notebook",
 }
 
 

@@ -25,15 +25,28 @@ from driftline.adapters.http.server import Listener
 from driftline.adapters.kafka.clients import choose_client
 from driftline.adapters.kafka.layout import ensure_topics
 from driftline.adapters.kafka.worker import Worker
+from driftline.adapters.live.fits import FitProcess
+from driftline.adapters.live.journal import Install
 from driftline.adapters.live.prometheus import Metrics
-from driftline.adapters.live.start import new_loop
+from driftline.adapters.live.start import new_pipeline
 from driftline.adapters.settings import Settings
-from driftline.pipeline.options import Options
+from driftline.core.options import Options
+from driftline.pipeline.training.fit import FitJob
 
 Choice = dict[str, str]  # a model, a detector and a policy
 Interface = Callable[[Choice, Input], float]
 
 BATCH, SINGLE_ROWS, HTTP_BATCH = 1_000, 512, 100
+
+
+class FitsHere(FitProcess):
+    """Fits in this process, where their time is counted."""
+
+    def run(self, job: FitJob) -> Install:
+        return Install.of(job.run())
+
+
+FITS = FitsHere()
 
 
 def batches(choice: Choice, data: Input) -> float:
@@ -50,7 +63,7 @@ def one_row(choice: Choice, data: Input) -> float:
     for id in range(first, data.size):
         loop.predict_one(rows[id], id)
         loop.label_one(id, data.labels[id])
-    loop.status()
+    loop.engine.observe()
     return (time.process_time() - started) / SINGLE_ROWS
 
 
@@ -60,7 +73,7 @@ def _fed(choice: Choice, data: Input, size: int) -> Stealthy:
         ids = range(start, min(start + BATCH, size))
         part = slice(ids.start, ids.stop)
         loop.process(data.frame[part], ids, ids, data.labels[part], range(1, len(ids) + 1))
-    loop.status()
+    loop.engine.observe()
     return loop
 
 
@@ -87,22 +100,22 @@ def over_http(choice: Choice, data: Input) -> float:
                 if (response := client.getresponse()).status != 200:
                     raise RuntimeError(response.read())
                 response.read()
-                while service.loop.wanted_fit is not None:
+                while service.stealthy.wanted_fit is not None:
                     time.sleep(0.002)
             return time.process_time() - time.thread_time() - started
 
-    def tend() -> None:
-        service.tend()
+    def poll() -> None:
+        service.poll()
         if seconds.done():
             signal.raise_signal(signal.SIGTERM)
 
     with (
         tempfile.TemporaryDirectory() as folder,
-        open_service(Settings(state=folder, target="y", **choice), metrics) as service,
+        open_service(Settings(state=folder, target="y", **choice), metrics, FITS) as service,
         ThreadPoolExecutor(1) as pool,
     ):
         seconds = pool.submit(send)
-        run_api(listener, Api(service, metrics, service.serve, service.command), tend)
+        run_api(listener, Api(service, metrics, service.serve, service.command), poll)
     return seconds.result() / data.size
 
 
@@ -124,7 +137,8 @@ class Kafka:
         if events.startswith(name):
             sent = (kafka_traffic.Sent(events, None, message) for message in data.messages)
             kafka_traffic.produce(kafka_traffic.producer(self._bootstrap), sent)
-        start = partial(new_loop, settings.of(Options), {}, None)
-        started = time.process_time()
-        Worker(settings, client, start, {}).run(threading.Event())
+        start = partial(new_pipeline, settings.of(Options), None)
+        started, worker = time.process_time(), Worker(settings, client, start, {})
+        worker.fits = FITS
+        worker.run(threading.Event())
         return (time.process_time() - started) / data.size

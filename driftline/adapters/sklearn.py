@@ -48,7 +48,7 @@ class _Wrapper(BaseEstimator):
     def fit(self, X: Any, y: Any) -> Self:
         """Start a new stream with these rows, oldest first, and end with a fit on the latest."""
         self._learn(X, y, is_first=True)
-        if self.stealthy_.loop.trainer.versions.model.needs_fit:
+        if self.stealthy_.engine.parts.model.needs_fit:
             self.stealthy_.request_fit()
         return self
 
@@ -69,13 +69,16 @@ class _Wrapper(BaseEstimator):
             self.stealthy_ = Stealthy(self.model, self.detector, self.policy, **options)
         size = int(np.clip(len(y) // PIECES, LEAST_PIECE, LARGEST_PIECE))
         for start in range(0, len(y), size):
-            piece, first = slice(start, start + size), self.stealthy_.loop.rows
+            piece, first = slice(start, start + size), self.stealthy_.engine.rows
             ids = range(first, first + len(y[piece]))
             self.stealthy_.process(sliced(columns, piece), ids, ids, y[piece])
 
     def _answers(self, X: Any) -> Predictions:
         check_is_fitted(self, "stealthy_")
-        return self.stealthy_.peek(self._columns(X, is_first=False))
+        columns = self._columns(X, is_first=False)
+        with self.stealthy_.guard:  # scikit-learn demands that no answer depends on the other rows
+            engine = self.stealthy_.engine
+            return engine.peek(engine.converter.preview(columns), in_sequence=False)
 
     def _columns(self, X: Any, is_first: bool) -> dict[str, Any]:
         """A data frame keeps its text and times. Columns go by position, as in scikit-learn."""

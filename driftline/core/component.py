@@ -6,14 +6,12 @@ from typing import Any, ClassVar, Generic, Self, TypeVar
 
 from driftline.core.errors import SettingError, StateError, unknown
 from driftline.core.settings import Configured
-from driftline.core.state import State, Stateful
+from driftline.core.state import Stateful
 
 
 class Component(Configured, Stateful):
     name: ClassVar[str]
     library: ClassVar[str] = ""  # a package that it imports later, and that must be able to load
-    # Raise it when saved values change their meaning. An older state is then rebuilt from the rows.
-    revision: ClassVar[int] = 1
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -68,8 +66,3 @@ class Registry(Generic[C]):
                 f"of its own and pass it to {self._package}.register"
             )
         return name
-
-    def describe(self, component: C) -> State:
-        """Everything needed to make the component again: `create`, then `restore`."""
-        name = self.name_of(component)
-        return {"name": name, "settings": component.settings(), "state": component.state()}

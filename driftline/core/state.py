@@ -27,6 +27,9 @@ class Stateful:
 
     saved: ClassVar[tuple[str, ...]] = ()
     resizable: ClassVar[tuple[str, ...]] = ()  # may come back in another shape; see `check`
+    # Raise it when saved values change their meaning. The part is then rebuilt from the stored
+    # rows, as it is whenever `restore` refuses its state.
+    revision: ClassVar[int] = 1
 
     def state(self) -> State:
         """The present state. It shares memory with this object, so write it out or copy it."""
@@ -53,6 +56,14 @@ def require_within(values: Any, low: float, high: float, name: str) -> None:
     require(np.all((values >= low) & (values < high)), f"{name} is out of range")
 
 
+def like(fresh: np.ndarray, saved: Any, name: str, resizable: bool = False) -> np.ndarray:
+    """The saved array, if it has the type and shape of the fresh one."""
+    alike = isinstance(saved, np.ndarray) and (saved.dtype, saved.ndim) == (fresh.dtype, fresh.ndim)
+    require(alike, f"{name} has the wrong type")
+    require(resizable or saved.shape == fresh.shape, f"{name} has the wrong shape")
+    return np.require(saved, requirements=["C", "W"])
+
+
 def _exported(value: Any) -> Any:
     if isinstance(value, Stateful):
         return value.state()
@@ -71,10 +82,7 @@ def _imported(name: str, value: Any, fresh: Any, resizable: bool) -> Any:
         require(isinstance(value, dict) and value.keys() == parts.keys(), f"{name} is incomplete")
         return type(fresh)(*(_imported(key, value[key], parts[key], resizable) for key in parts))
     if isinstance(fresh, np.ndarray):
-        alike = isinstance(value, np.ndarray) and value.dtype == fresh.dtype
-        require(alike and value.ndim == fresh.ndim, f"{name} has the wrong type")
-        require(resizable or value.shape == fresh.shape, f"{name} has the wrong shape")
-        return np.require(value, requirements=["C", "W"])
+        return like(fresh, value, name, resizable)
     if fresh is not None and value is not None:
         expected = (int, float) if isinstance(fresh, float) else type(_exported(fresh))
         require(isinstance(value, expected), f"{name} has the wrong type")

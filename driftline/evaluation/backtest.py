@@ -1,25 +1,24 @@
-"""Runs recorded rows through the real loop, with labels as late as they would have been."""
+"""Runs recorded rows through the real engine, with labels as late as they would have been."""
 
 import time
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import Any, Unpack
 
 from driftline.core.errors import DataError, RowError, SettingError
+from driftline.core.options import BacktestKeywords, showing_options
 from driftline.core.spans import parse_span
 from driftline.evaluation.delay import LabelDelay
 from driftline.evaluation.forecast_metrics import PanelScores
 from driftline.evaluation.result import BacktestResult
 from driftline.evaluation.scorecard import Piece, Scorecard
-from driftline.inputs.convert import NO_ROWS, encode
+from driftline.inputs.calls import ROW_BY_ROW
 from driftline.inputs.tables import as_column, as_table, field_values, row_count, sliced
-from driftline.pipeline.events import Event
-from driftline.pipeline.output import Predictions
 from driftline.pipeline.stealthy import Stealthy
 
 _PIECE = 16_384
-_REHEARSAL = 400
 
 
+@showing_options
 def backtest(
     data: Any,
     target: Any = None,
@@ -32,7 +31,7 @@ def backtest(
     stealthy: Stealthy | None = None,
     on_piece: Callable[[Piece], object] | None = None,
     keep_predictions: bool = True,
-    **options: Any,
+    **options: Unpack[BacktestKeywords],
 ) -> BacktestResult:
     """Predict each row, give its label `label_delay` rows (or a duration) later, and score.
 
@@ -41,72 +40,47 @@ def backtest(
     `options` go to a new Stealthy, unless one is given. Rows before `score_from` are not scored.
     `beta` is that of the F score; `top_k` and `periods_per_year` describe a panel's portfolio.
     """
+    given: dict[str, Any] = dict(options)
     if isinstance(target, str):
-        options["target"], target = target, None
+        given["target"], target = target, None
     if stealthy is None:
-        stealthy = Stealthy(**options)
-    elif options and options != {"target": stealthy.options.target}:
-        raise SettingError(f"stealthy is given, so set {', '.join(options)} on it")
-    panel = PanelScores(top_k, periods_per_year)
-    run = _Run(stealthy, label_delay, Scorecard(stealthy.loop.targets, score_from, beta, panel))
-    pieces = []
-    stealthy.loop.log.listeners.append(run.events.append)
+        stealthy = Stealthy(**given)
+    elif given and given != {"target": stealthy.options.target}:
+        raise SettingError(f"stealthy is given, so set {', '.join(given)} on it")
+    scorecard = Scorecard(score_from, beta, PanelScores(top_k, periods_per_year))
+    delay = LabelDelay(parse_span(label_delay, "label_delay"))
+    pieces, rows, seconds = [], 0, 0.0
+    stealthy.engine.log.collect()
     try:
         for table, labels in _pieces(data, target, stealthy.options.target):
-            piece = run.feed(table, labels)
+            started = time.perf_counter()
+            with stealthy.guard:
+                engine = stealthy.engine
+                try:
+                    call = engine.converter.read(table, None, ROW_BY_ROW, labels)
+                except RowError as error:
+                    raise RowError(rows + error.index, error.field, error.reason) from None
+                steps = delay.steps(engine.rows, call.batch.time, call.labels.values)
+                predictions = engine.process(call, steps)
+            seconds += time.perf_counter() - started
+            rows += len(predictions)
+            piece = scorecard.add(engine.converter.targets, call, predictions, steps)
             if on_piece:
                 on_piece(piece)
             if keep_predictions:
                 pieces.append(piece)
-        run.finish()
-    finally:
-        stealthy.loop.log.listeners.remove(run.events.append)
-    metrics, baseline = run.scorecard.metrics()
-    return BacktestResult(stealthy, run.rows, run.seconds, metrics, baseline, run.events, pieces)
-
-
-def rehearse(stealthy: Stealthy, data: Any, target: Any = None) -> None:
-    """Load the libraries and kernels that these rows will need, on a throwaway copy of the loop."""
-    twin = Stealthy.from_bytes(stealthy.to_bytes(allow_pickle=True), allow_pickle=True)
-    table, labels = next(_pieces(data, target, twin.options.target))
-    run = _Run(twin, 0, Scorecard(twin.loop.targets, 0, 1.0, PanelScores()))
-    twin.loop.targets.settle_task(labels)
-    run.feed(sliced(table, slice(_REHEARSAL)), labels[:_REHEARSAL])
-    run.finish()
-
-
-class _Run:
-    def __init__(self, stealthy: Stealthy, label_delay: int | str, scorecard: Scorecard) -> None:
-        self._loop, self.scorecard = stealthy.loop, scorecard
-        self._delay = LabelDelay(parse_span(label_delay, "label_delay"))
-        self.events: list[Event] = []
-        self.rows, self.seconds = 0, 0.0
-
-    def feed(self, table: Any, labels: Any) -> Piece:
-        loop, started = self._loop, time.perf_counter()
-        first, mark = loop.rows, loop.targets.mark()
-        batch = encode(loop.schema, table)
-        truth, bad_labels = loop.targets.encode(labels)
-        if rejected := batch.rejected + bad_labels:
-            loop.schema.roll_back()
-            loop.targets.roll_back(mark)
-            error = min(rejected, key=lambda error: error.index)
-            raise RowError(self.rows + error.index, error.field, error.reason)
-        loop.schema.commit()
-        steps = self._delay.steps(first, batch.time, truth)
-        served = loop.run(batch, steps)
-        self.seconds += time.perf_counter() - started
-        predictions = Predictions(range(first, loop.rows), served, loop.targets.classes, [])
-        self.rows += len(truth)
-        return self.scorecard.add(predictions, truth, batch.time, steps)
-
-    def finish(self) -> None:
-        if not self.rows:
+        if not rows:
             raise DataError("there are no rows to backtest")
         started = time.perf_counter()
-        self._loop.run(NO_ROWS, self._delay.rest())
-        self._loop.observe()
-        self.seconds += time.perf_counter() - started
+        with stealthy.guard:
+            engine = stealthy.engine
+            engine.process(engine.converter.read([]), delay.rest())
+            engine.observe()
+        seconds += time.perf_counter() - started
+    finally:
+        events = stealthy.engine.log.collect(more=False)
+    metrics, baseline = scorecard.metrics(engine.converter.targets)
+    return BacktestResult(stealthy, rows, seconds, metrics, baseline, events, pieces)
 
 
 def _pieces(data: Any, labels: Any, target: str | None) -> Iterator[tuple[Any, Any]]:

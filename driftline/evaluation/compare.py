@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 
 from driftline.core.errors import DataError, SettingError
+from driftline.core.options import Options
 from driftline.evaluation.backtest import backtest
 from driftline.evaluation.bootstrap import ERROR_NAMES, BlockBootstrap, interval
 from driftline.evaluation.result import BacktestResult
 from driftline.evaluation.strategies import strategies
 from driftline.evaluation.workers import StrategyRun, run_all
-from driftline.pipeline.options import Options
 from driftline.pipeline.stealthy import Stealthy
 
 STRATEGY_COUNT = 9
@@ -130,7 +130,7 @@ def _labelled_rows(data: Any, options: dict[str, Any]) -> tuple[np.ndarray, np.n
     labelled = np.flatnonzero(~np.isnan(truth))
     if len(labelled) < MIN_LABELS:
         raise DataError(f"a comparison needs {MIN_LABELS} labelled rows; found {len(labelled)}")
-    return labelled, time[labelled], str(result.stealthy.loop.targets.task)
+    return labelled, time[labelled], str(result.stealthy.engine.converter.targets.task)
 
 
 def _ranked(
@@ -142,7 +142,7 @@ def _ranked(
         raise DataError(f"no strategy could be ranked: {next(iter(failures.values()))}")
     first = next(iter(runs.values()))
     settings: Options = first.result.stealthy.options
-    targets = first.result.stealthy.loop.targets
+    targets = first.result.stealthy.engine.converter.targets
     metric: str = settings.metric
     if targets.task == "regress":  # only the rows that all have answered compare like with like
         metric = "mae"

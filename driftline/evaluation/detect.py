@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from driftline.core.errors import SettingError, unknown
+from driftline.core.options import Options
 from driftline.core.rows import Layout
 from driftline.detectors import Alarm, Detector
 from driftline.evaluation.detect_series import EachColumn
@@ -16,7 +17,6 @@ from driftline.inputs.tables import as_table
 from driftline.pipeline.events import Drift
 from driftline.pipeline.monitoring.incidents import Excerpt, IncidentTracker, LocatedAlarm
 from driftline.pipeline.monitoring.timeline import Timeline
-from driftline.pipeline.options import Options
 
 _HISTORY = 9_000  # rows before an alarm, which is more than any detector looks back
 _HINDSIGHT = 128  # rows after an alarm that help to explain it

@@ -1,8 +1,8 @@
 """What a backtest found."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from importlib import import_module
-from typing import Any
+from typing import Any, ClassVar
 
 import msgspec
 import numpy as np
@@ -12,19 +12,21 @@ from driftline.evaluation.metrics import Metrics
 from driftline.evaluation.scorecard import Piece
 from driftline.pipeline.events import Drift, Event, Fit
 from driftline.pipeline.output import spelt
+from driftline.pipeline.row_store import widened_answers
 from driftline.pipeline.stealthy import Stealthy
-from driftline.pipeline.window import widened_answers
 
 
 @dataclass(repr=False)
 class BacktestResult:
     stealthy: Stealthy  # as it stands after the last label
     rows: int
-    seconds: float  # in the loop, every fit included
+    seconds: float  # in the engine, every fit included
     metrics: Metrics
     baseline: Metrics  # of repeating the last known label
     events: list[Event]
     pieces: list[Piece]  # empty unless the predictions were kept
+    # The report is an adapter, so it is handed in; see adapters/notebook.py.
+    as_html: ClassVar[Callable[["BacktestResult"], str] | None] = None
 
     @property
     def drifts(self) -> list[Drift]:
@@ -96,9 +98,9 @@ class BacktestResult:
             lines.append(f"{name:<18}" + "".join(f"{cell:>12}" for cell in cells))
         return "\n".join(lines)
 
-    def _repr_html_(self) -> str:
-        # Named, not imported: the report is an adapter, and only a notebook ever asks for it.
-        return import_module("driftline.adapters.report").notebook_html(self)
+    def _repr_html_(self) -> str | None:
+        render = BacktestResult.as_html
+        return render(self) if render else None
 
     def _kept(self) -> list[Piece]:
         if not self.pieces:

@@ -6,6 +6,7 @@ import numpy as np
 
 from driftline.evaluation.forecast_metrics import PanelScores
 from driftline.evaluation.metrics import ClassScores, Metrics, QuantityScores, skill
+from driftline.inputs.calls import Call
 from driftline.inputs.targets import Targets
 from driftline.pipeline.output import Predictions
 from driftline.pipeline.steps import Steps
@@ -29,19 +30,17 @@ class Piece(NamedTuple):
 
 
 class Scorecard:
-    """Classes go by their tickets here, since a label is scored before the loop may know it."""
+    """Classes go by their indexes here, since a label is scored before the engine may know it."""
 
-    def __init__(self, targets: Targets, score_from: int, beta: float, panel: PanelScores) -> None:
+    def __init__(self, score_from: int, beta: float, panel: PanelScores) -> None:
         self._panel = panel
-        self._targets, self._unscored, self._beta = targets, score_from, beta
+        self._unscored, self._beta = score_from, beta
         self._classes = ClassScores(), ClassScores()  # the model's, the baseline's
         self._quantities = QuantityScores(), QuantityScores()
         self._last_label = np.nan
 
-    def add(
-        self, predictions: Predictions, truth: np.ndarray, time: np.ndarray, steps: Steps
-    ) -> Piece:
-        targets, predicted = self._targets, predictions.served.chosen
+    def add(self, targets: Targets, call: Call, predictions: Predictions, steps: Steps) -> Piece:
+        truth, time, predicted = call.labels.values, call.batch.time, predictions.served.chosen
         baseline = self._last_labels(steps)
         scored = np.flatnonzero(~np.isnan(truth[self._unscored :])) + self._unscored
         self._unscored = max(self._unscored - len(truth), 0)
@@ -51,23 +50,23 @@ class Scorecard:
             self._panel.add(time[scored], truth[scored], predicted[scored])
         elif targets.task == "classify":
             learned = np.flatnonzero(targets.codes >= 0)
-            tickets = learned[np.argsort(targets.codes[learned])]
-            predicted = np.append(tickets, np.nan)[_indexes(predicted)]
+            indexes = learned[np.argsort(targets.codes[learned])]
+            predicted = np.append(indexes, np.nan)[_indexes(predicted)]
             probabilities = np.zeros((len(scored), len(targets.codes)))
-            probabilities[:, tickets] = predictions.probabilities[scored]
+            probabilities[:, indexes] = predictions.probabilities[scored]
             probabilities[np.isnan(predicted[scored])] = np.nan
             true = _indexes(truth[scored])
             self._classes[0].add(true, _indexes(predicted[scored]), probabilities)
             self._classes[1].add(true, _indexes(baseline[scored]))
         return Piece(predictions, list(targets.spellings), truth, predicted, time)
 
-    def metrics(self) -> tuple[Metrics, Metrics]:
+    def metrics(self, targets: Targets) -> tuple[Metrics, Metrics]:
         """The model's and the baseline's."""
-        if self._targets.task == "regress":
+        if targets.task == "regress":
             model, baseline = (scores.metrics() for scores in self._quantities)
             model["skill"] = skill(model["rmse"], baseline["rmse"])
             return {**model, **self._panel.metrics()}, baseline
-        positive = self._targets.positive(self._targets.spellings)
+        positive = targets.positive(targets.spellings)
         model, baseline = (scores.metrics(positive, self._beta) for scores in self._classes)
         return model, baseline
 

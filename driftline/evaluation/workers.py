@@ -14,9 +14,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from driftline.core.errors import DriftlineError
-from driftline.evaluation.backtest import backtest, rehearse
+from driftline.evaluation.backtest import backtest
 from driftline.evaluation.result import BacktestResult
 from driftline.pipeline.stealthy import Stealthy
+from driftline.pipeline.warm_up import warm_up
 
 
 class StrategyRun(NamedTuple):
@@ -54,7 +55,7 @@ def run_all(
 
 def _run(data: Any, options: dict[str, Any], scoring: dict[str, Any]) -> StrategyRun:
     stealthy, pieces = Stealthy(**options), []
-    rehearse(stealthy, data)
+    warm_up(stealthy)
     started = time.process_time()
     result = backtest(
         data,

@@ -1,4 +1,4 @@
-"""The door: rows become one float matrix under the schema, or are refused with a reason."""
+"""Rows become one float matrix under the schema, or are refused with a reason."""
 
 import math
 from array import array
@@ -13,6 +13,7 @@ from driftline.core.errors import DataError, RowError
 from driftline.core.jit import kernel
 from driftline.core.limits import MAX_MAGNITUDE, MAX_NESTING
 from driftline.core.rows import CLOCK
+from driftline.features.calendar import hour_and_weekday
 from driftline.inputs.schema import Schema
 from driftline.inputs.tables import Columns, Records, Text, Unnamed, as_records, row_count
 from driftline.inputs.values import (
@@ -52,9 +53,13 @@ def encode(schema: Schema, table: Records | Columns) -> Batch:
         schema.roll_back(mark)
     if batch is None:
         batch = _encode_records(schema, as_records(table) if isinstance(table, dict) else table)
-    clock = schema.kinds.index(CLOCK) if schema.time is not None else -1
-    _finish(batch.x, batch.time, clock)
+    finish(schema, batch.x, batch.time)
     return batch
+
+
+def finish(schema: Schema, x: np.ndarray, time: np.ndarray) -> None:
+    """Make infinite cells missing, clip huge ones, and derive the clock columns."""
+    _finish(x, time, schema.kinds.index(CLOCK) if schema.time is not None else -1)
 
 
 def _refuse_misfit(schema: Schema, width: int) -> None:
@@ -229,7 +234,6 @@ def _codes(schema: Schema, name: str, values: np.ndarray | list[Any]) -> list[fl
 
 @kernel
 def _finish(x: np.ndarray, time: np.ndarray, clock: int) -> None:
-    """Make infinite cells missing, clip huge ones, and derive the clock columns."""
     for row in range(len(x)):
         for column in range(x.shape[1]):
             size = abs(x[row, column])
@@ -240,5 +244,4 @@ def _finish(x: np.ndarray, time: np.ndarray, clock: int) -> None:
         if not np.isfinite(time[row]):
             time[row] = np.nan
         elif clock >= 0:
-            x[row, clock] = time[row] % 86_400 / 3_600
-            x[row, clock + 1] = (time[row] // 86_400 + 3) % 7  # Monday is 0
+            x[row, clock], x[row, clock + 1] = hour_and_weekday(time[row])

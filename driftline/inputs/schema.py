@@ -4,21 +4,21 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from driftline.core.limits import MAX_CATEGORIES, MAX_FEATURES, MAX_TEXT
+from driftline.core.options import Options
 from driftline.core.rows import CATEGORICAL, CLOCK, NUMERIC, Layout
-from driftline.core.state import Stateful, require
+from driftline.core.state import require
 from driftline.inputs.values import BadValue, as_key, as_text
-from driftline.pipeline.options import Options
+from driftline.state import schema
 
 OTHER = "(other)"  # stands for every category past the limit
+_KIND_NAMES: dict[int, Any] = {NUMERIC: "numeric", CATEGORICAL: "categorical", CLOCK: "clock"}
 
 
-class Schema(Stateful):
+class Schema:
     """A column begins at its first value that is not missing, and then never changes.
 
     Every change is undoable until `commit`, so that a refused row leaves no trace.
     """
-
-    saved = ("names", "kinds", "categories", "time", "ignored", "empty")
 
     def __init__(self, options: Options) -> None:
         self.declared = dict(options.columns)
@@ -88,6 +88,12 @@ class Schema(Stateful):
             self._undo.append(lambda: (codes.pop(key), spellings.pop()))
         return codes[key]
 
+    def keep_categories(self, name: str, earlier: "Schema") -> None:
+        """Give a column the codes that it had in another schema."""
+        place = self.coded[name][0]
+        self.categories[place] = list(earlier.categories[earlier.coded[name][0]])
+        self._index(place)
+
     def mark(self) -> int:
         return len(self._undo)
 
@@ -95,12 +101,35 @@ class Schema(Stateful):
         while len(self._undo) > mark:
             self._undo.pop()()
 
+    def truncate(self, width: int) -> None:
+        """Forget the later columns, whose rows were converted but then not served."""
+        while len(self.names) > width:
+            self._drop_last()
+        if CLOCK not in self.kinds:
+            self.time = None
+
     def commit(self) -> None:
         self._undo.clear()
 
-    def check(self) -> None:
+    def save(self, in_use: int) -> schema.Columns:
+        return {
+            "names": self.names,
+            "kinds": [_KIND_NAMES[kind] for kind in self.kinds],
+            "categories": self.categories,
+            "time": self.time,
+            "ignored": self.ignored,
+            "empty": list(self.empty),
+            "in_use": in_use,
+        }
+
+    def load(self, saved: schema.Columns) -> None:
+        kinds = {name: kind for kind, name in _KIND_NAMES.items()}
+        self.names, self.categories = saved["names"], saved["categories"]
+        self.kinds = [kinds[name] for name in saved["kinds"]]
+        self.time, self.ignored = saved["time"], saved["ignored"]
+        self.empty = dict.fromkeys(saved["empty"], True)
         require(len(self.names) == len(self.kinds) == len(self.categories), "the schema is uneven")
-        require(set(self.kinds) <= {NUMERIC, CATEGORICAL, CLOCK}, "a column has no kind")
+        require(self.kinds.count(CLOCK) == 2 * (self.time is not None), "the clock is incomplete")
         for place in range(len(self.names)):
             self._index(place)
 

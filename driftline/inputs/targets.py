@@ -6,49 +6,43 @@ from typing import Any
 
 import numpy as np
 
-from driftline.core.errors import RowError
+from driftline.core.errors import RowError, SettingError
 from driftline.core.limits import MAX_CLASSES, MAX_MAGNITUDE
-from driftline.core.state import Stateful, require, require_within
+from driftline.core.options import Options
+from driftline.core.state import require, require_within
 from driftline.inputs.values import BadValue, as_key, as_number, plain
-from driftline.pipeline.options import Options
+from driftline.state import schema
 
 _FEW = 64
 
 
-class Targets(Stateful):
-    """A class gets a ticket when its label is read, and a code only when the loop learns it.
+class Targets:
+    """A class gets an index when its label is read, and a code only when the engine learns it.
 
     So a label that waits for its row tells the model nothing, not even that its class exists.
     """
 
-    saved = ("task", "spellings", "codes")
-    resizable = ("codes",)
-
     def __init__(self, options: Options, tasks: tuple[str, ...]) -> None:
-        self._options = options
-        self.task: str = tasks[0] if len(tasks) == 1 else options.task
+        self._options, self._tasks = options, tasks
+        self.task: Any = tasks[0] if len(tasks) == 1 else options.task
         self._guessed = self.task == "auto"  # rather than stated
-        self.spellings: list[Any] = []  # by ticket
-        self.codes = np.zeros(0, np.int64)  # by ticket; -1 until learned
+        self.spellings: list[Any] = []  # by index
+        self.codes = np.zeros(0, np.int64)  # by index; -1 until learned
         self.classes: list[Any] = []  # spellings by code
-        self._tickets: dict[Any, int] = {}  # by key
-
-    def settle_task(self, labels: np.ndarray | list[Any]) -> None:
-        """Unless the task is known, fractions among these labels make it regression."""
-        if self.task == "auto":
-            self.task = _guess_task(labels)
+        self._indexes: dict[Any, int] = {}  # by key
 
     def encode(self, labels: np.ndarray | list[Any]) -> tuple[np.ndarray, list[RowError]]:
-        """Tickets or quantities, NaN for a missing or rejected label. See `roll_back`."""
-        self.settle_task(labels)
+        """Class indexes or quantities, NaN for a missing or rejected label. See `roll_back`."""
+        if self.task == "auto":
+            self.task = _guess_task(labels)
         if isinstance(labels, np.ndarray):
             if self.task == "regress":
                 finite = np.where(np.isfinite(labels), labels.astype(np.float64), np.nan)
                 return finite.clip(-MAX_MAGNITUDE, MAX_MAGNITUDE), []
-            if (tickets := self._whole_number_tickets(labels)) is not None:
-                return tickets, []
+            if (indexes := self._whole_number_indexes(labels)) is not None:
+                return indexes, []
             labels = labels.tolist()
-        convert = self._quantity if self.task == "regress" else self._ticket
+        convert = self._quantity if self.task == "regress" else self._index
         try:
             numbers = {label: _unless_missing(convert, label) for label in dict.fromkeys(labels)}
             return np.fromiter(map(numbers.__getitem__, labels), np.float64, len(labels)), []
@@ -68,11 +62,11 @@ class Targets(Stateful):
     def roll_back(self, mark: tuple[str, int]) -> None:
         self.task, count = mark
         self.spellings, self.codes = self.spellings[:count], self.codes[:count]
-        self.check()
+        self._reindex()
 
-    def learn_class(self, ticket: int) -> None:
-        self.codes[ticket] = len(self.classes)
-        self.classes = [*self.classes, self.spellings[ticket]]
+    def learn_class(self, index: int) -> None:
+        self.codes[index] = len(self.classes)
+        self.classes = [*self.classes, self.spellings[index]]
 
     def positive(self, classes: list[Any]) -> int | None:
         """The place of the positive class, if there are two or one is named."""
@@ -82,15 +76,34 @@ class Targets(Stateful):
             return keys.index(named) if named in keys else None
         return keys.index(max(keys, key=sort_order)) if len(keys) == 2 else None
 
-    def check(self) -> None:
-        require(self.task in ("auto", "classify", "regress"), "the task is unknown")
+    def save(self) -> schema.Classes:
+        return {"task": self.task, "labels": self.spellings, "codes": self.codes.tolist()}
+
+    def load(self, saved: schema.Classes, has_labels: bool) -> None:
+        """The saved task holds once there are labels; until then the options decide."""
+        if not has_labels:
+            return
+        task = saved["task"]
+        if self._options.task not in ("auto", task):
+            raise SettingError(
+                f"task cannot change from {task} to {self._options.task}: labels have been "
+                f"stored as {'classes' if task == 'classify' else 'numbers'}; begin a new state"
+            )
+        if task not in self._tasks:
+            raise SettingError(f"this model cannot {task}; it can only {self._tasks[0]}")
+        self.task, self.spellings = task, saved["labels"]
+        self.codes = np.array(saved["codes"], np.int64)
         require(len(self.codes) == len(self.spellings), "the classes are uneven")
+        require((task == "classify") == bool(self.spellings), "the task is mixed")
+        self._reindex()
+
+    def _reindex(self) -> None:
         learned = np.flatnonzero(self.codes >= 0)
         require_within(self.codes, -1, len(learned), "a class code")
         self.classes = [self.spellings[i] for i in learned[np.argsort(self.codes[learned])]]
-        self._tickets = {as_key(label): ticket for ticket, label in enumerate(self.spellings)}
+        self._indexes = {as_key(label): index for index, label in enumerate(self.spellings)}
 
-    def _whole_number_tickets(self, labels: np.ndarray) -> np.ndarray | None:
+    def _whole_number_indexes(self, labels: np.ndarray) -> np.ndarray | None:
         """A table lookup for the usual array of a few small whole numbers."""
         if labels.dtype.kind != "i" or not len(labels) or labels.min() < 0 or labels.max() >= _FEW:
             return None
@@ -99,7 +112,7 @@ class Targets(Stateful):
             return None
         table = np.empty(_FEW)
         for label in sorted(present, key=lambda label: int(np.argmax(labels == label))):
-            table[label] = self._ticket(label)
+            table[label] = self._index(label)
         return table[labels]
 
     def _quantity(self, label: Any) -> float:
@@ -108,9 +121,9 @@ class Targets(Stateful):
             min(max(number, -MAX_MAGNITUDE), MAX_MAGNITUDE) if math.isfinite(number) else math.nan
         )
 
-    def _ticket(self, label: Any) -> float:
+    def _index(self, label: Any) -> float:
         key = as_key(label)
-        if key not in self._tickets:
+        if key not in self._indexes:
             if self._guessed and _is_fraction(label):
                 raise BadValue(
                     f"{label} is a quantity, but the first labels were taken for classes; "
@@ -121,10 +134,10 @@ class Targets(Stateful):
                     f"more classes than the limit of {MAX_CLASSES:,}; "
                     "if the labels are quantities, set task to regress"
                 )
-            self._tickets[key] = len(self.spellings)
+            self._indexes[key] = len(self.spellings)
             self.spellings.append(label)
             self.codes = np.append(self.codes, -1)
-        return self._tickets[key]
+        return self._indexes[key]
 
 
 def sort_order(label: Any) -> tuple[bool, float, str]:

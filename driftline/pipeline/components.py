@@ -1,18 +1,26 @@
-"""The model, detector and policy that a user's options or a saved state name."""
+"""The model, detector and policy that a user's options name."""
 
+from collections.abc import Collection
 from typing import Any, NamedTuple
 
 from driftline import detectors, models, policies
-from driftline.core.component import C, Registry
+from driftline.core.component import Component, Registry
 from driftline.core.errors import SettingError
 from driftline.core.libraries import require_library
 from driftline.core.limits import MAX_WINDOW
-from driftline.core.rows import Layout
-from driftline.core.state import State
+from driftline.core.options import Options
 from driftline.detectors import Detector
 from driftline.models import Model
-from driftline.pipeline.options import Options
 from driftline.policies import Policy
+
+REGISTRIES: dict[str, Registry[Any]] = {
+    "model": models.registry,
+    "detector": detectors.registry,
+    "policy": policies.registry,
+}
+_BASES: dict[str, type[Component]] = {"model": Model, "detector": Detector, "policy": Policy}
+# Options that are short for a setting of the part.
+_SHORTHANDS = {"model": (), "detector": ("false_alarm_every",), "policy": ("period", "window")}
 
 
 class Components(NamedTuple):
@@ -22,69 +30,56 @@ class Components(NamedTuple):
 
 
 def assemble(options: Options) -> Components:
-    model = options.model
-    if not isinstance(model, str | Model):
-        from driftline.models.estimators import wrap
-
-        model = wrap(model)
-    policy_settings = _given(options, "period", "window") | options.policy_settings
-    model = _chosen(models.registry, Model, model, options.model_settings)
-    parts = Components(
-        model if isinstance(options.model, str) else model.fresh(),
-        chosen_detector(options),
-        _chosen(policies.registry, Policy, options.policy, policy_settings),
-    )
-    _refuse_conflicts(options, parts)
-    return parts
+    return _checked(options, Components(*(chosen(role, options) for role in REGISTRIES)))
 
 
-def chosen_detector(options: Options) -> Detector:
-    settings = _given(options, "false_alarm_every") | options.detector_settings
-    return _chosen(detectors.registry, Detector, options.detector, settings)
+def reassemble(
+    parts: Components, old: Options, options: Options, changed: Collection[str]
+) -> Components:
+    """New parts in place of those that the changed options concern; the others as they are."""
+    kept: dict[str, Any] = parts._asdict()
+    for role, part in kept.items():
+        if role in changed:
+            kept[role] = chosen(role, options)
+        elif (before := _settings(role, old)) != (after := _settings(role, options)):
+            # A part that was given as an object has settings that the options do not show.
+            own = {name: value for name, value in part.settings().items() if name not in before}
+            kept[role] = _made(role, type(part), own | after)
+    return _checked(options, Components(**kept))
 
 
-def model_state(model: Model) -> State:
-    fitted = {"layout": model.layout.shape, "seed": model.seed, "trees": model.fitted_trees()}
-    return models.registry.describe(model) | fitted
-
-
-def restored_model(state: State) -> Model:
-    names, kinds, classes = state["layout"]
-    model = models.create(state["name"], **state["settings"])
-    model.start(Layout(tuple(names), tuple(kinds), classes), state["seed"])
-    if state["trees"] is not None:
-        model.set_fitted_trees(state["trees"])
-    model.restore(state["state"])
-    return model
-
-
-def restored_policy(state: State) -> Policy:
-    policy = policies.create(state["name"], **state["settings"])
-    policy.restore(state["state"])
-    return policy
-
-
-def _given(options: Options, *names: str) -> dict[str, Any]:
-    return {name: getattr(options, name) for name in names if getattr(options, name) is not None}
-
-
-def _chosen(registry: Registry[C], base: type[C], choice: Any, settings: dict[str, Any]) -> C:
-    component = registry.lookup(choice) if isinstance(choice, str) else choice
-    if library := getattr(component, "library", ""):
+def chosen(role: str, options: Options) -> Any:
+    choice, settings, base = getattr(options, role), _settings(role, options), _BASES[role]
+    kind = REGISTRIES[role].lookup(choice) if isinstance(choice, str) else choice
+    if library := getattr(kind, "library", ""):
         require_library(library)
     if isinstance(choice, str):
-        try:
-            return component.from_settings(settings)
-        except SettingError as error:
-            raise SettingError(f"{registry.kind} {choice}: {error}") from None
+        return _made(role, kind, settings)
+    if role == "model" and not isinstance(choice, Model):
+        from driftline.models.estimators import wrap
+
+        choice = wrap(choice)
     if not isinstance(choice, base):
-        raise SettingError(f"the {registry.kind} must be a name or a {base.__name__}: {choice!r}")
+        raise SettingError(f"the {role} must be a name or a {base.__name__}: {choice!r}")
     if settings:
-        raise SettingError(f"the {registry.kind} is an object, so set {', '.join(settings)} on it")
-    return choice
+        raise SettingError(f"the {role} is an object, so set {', '.join(settings)} on it")
+    return choice.fresh() if role == "model" else choice
 
 
-def _refuse_conflicts(options: Options, parts: Components) -> None:
+def _settings(role: str, options: Options) -> dict[str, Any]:
+    short = {name: getattr(options, name) for name in _SHORTHANDS[role]}
+    given = {name: value for name, value in short.items() if value is not None}
+    return given | getattr(options, f"{role}_settings")
+
+
+def _made(role: str, kind: type[Component], settings: dict[str, Any]) -> Component:
+    try:
+        return kind.from_settings(settings)
+    except SettingError as error:
+        raise SettingError(f"{role} {getattr(kind, 'name', kind.__name__)}: {error}") from None
+
+
+def _checked(options: Options, parts: Components) -> Components:
     model, _, policy = parts
     if options.task != "auto" and options.task not in model.tasks:
         raise SettingError(f"this model cannot {options.task}; it can only {model.tasks[0]}")
@@ -98,3 +93,4 @@ def _refuse_conflicts(options: Options, parts: Components) -> None:
         raise SettingError("class_balance needs classes, but task is regress")
     if options.threshold is not None and options.metric != "accuracy":
         raise SettingError("give either a threshold or a metric to tune it for, not both")
+    return parts

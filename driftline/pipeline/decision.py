@@ -4,11 +4,14 @@ For a metric other than accuracy, the preferences are those that would have scor
 probabilities served for the labels in the window.
 """
 
+import copy
+
 import numpy as np
 
+from driftline.core.options import Options
 from driftline.core.state import Stateful, require_within
-from driftline.pipeline.options import Options
 from driftline.pipeline.window import Window
+from driftline.state import parts, schema
 
 LOG_ODDS = np.linspace(-9, 9, 181)  # the thresholds tried between two classes
 POWERS = np.array([0, 0.15, 0.3, 0.5, 0.75, 1])  # of rarity, tried among more classes
@@ -19,6 +22,7 @@ CAUTION = 0.35  # standard errors of the metric, given up to stay nearer the lik
 
 
 class Decision(Stateful):
+    name = "decision"
     saved = ("preference", "tuned_at")
 
     def __init__(self, options: Options) -> None:
@@ -28,7 +32,7 @@ class Decision(Stateful):
         self.tuned_at = 0
 
     def grow(self, outputs: int, positive: int | None) -> None:
-        """Called when a class appears, and before `restore`."""
+        """Called when a class appears, and before `load`."""
         self.preference, self._positive, self.tuned_at = np.ones(outputs), positive, 0
         if self._threshold is not None and positive is not None:
             # A probability equal to the threshold is not above it.
@@ -51,6 +55,13 @@ class Decision(Stateful):
             scores = self._scores(hits, calls, truth)
             good = preferences[scores >= scores.max() - CAUTION / np.sqrt(len(truth))]
             self.preference[:] = good[np.argmin(good.max(axis=1) / good.min(axis=1))]
+
+    def load(self, saved: schema.Part | None, window: Window, labels: int) -> None:
+        """Without a state that it can read, it tunes itself on the window."""
+        if saved and parts.restore(copy.deepcopy(self), saved):
+            self.restore(saved["state"])
+        else:
+            self.tune(window, labels)
 
     def check(self) -> None:
         require_within(self.preference, 0, np.inf, "a class's preference")

@@ -1,324 +1,411 @@
-"""The loop: serve, join labels, watch for drift, retrain. It has no clock and no threads.
+"""The engine: serve, join labels, watch for drift, retrain. Every interface runs on `process`.
 
-A run of steps is cut only where the stream itself says so: at fixed counts of rows and labels,
-and where a column or class appears. So outputs do not depend on how callers cut their batches.
+It has no clock and no threads. A run of steps is cut only where the stream itself says so: at
+fixed counts of rows and labels, and where a column or class appears. So outputs do not depend on
+how callers cut their batches.
 """
 
 import math
-from collections.abc import Callable
 
 import numpy as np
 
+from driftline.core.options import Options
 from driftline.core.rows import Layout, Rows
-from driftline.core.state import State, Stateful, require
+from driftline.inputs.calls import SKIP, Call, Converter
 from driftline.inputs.convert import NO_ROWS, Batch
-from driftline.inputs.schema import Schema
-from driftline.inputs.targets import Targets
+from driftline.inputs.recode import Recoder
 from driftline.pipeline import steps as step
 from driftline.pipeline.components import Components
 from driftline.pipeline.decision import Decision
 from driftline.pipeline.eventlog import EventLog
 from driftline.pipeline.events import Drift, LabelRequest, Notice
+from driftline.pipeline.guard import Guard
+from driftline.pipeline.join import IdIndex, Joined, ServedRows
 from driftline.pipeline.monitoring.diagnostics import Diagnostics
 from driftline.pipeline.monitoring.monitor import Monitor
 from driftline.pipeline.monitoring.recent import RecentRows
 from driftline.pipeline.monitoring.timeline import Timeline
-from driftline.pipeline.options import Options
-from driftline.pipeline.steps import Answers, Steps
+from driftline.pipeline.output import Answers, Predictions
+from driftline.pipeline.row_store import HISTORY
+from driftline.pipeline.steps import Steps
 from driftline.pipeline.training.fit import FitJob, FitResult
-from driftline.pipeline.training.trainer import Trainer
-from driftline.pipeline.window import HISTORY, Pending, widened_answers
+from driftline.pipeline.training.trainer import Progress, Trainer
+from driftline.pipeline.window import Window
 from driftline.policies import Moment
 
-ROWS_PER_CHECKPOINT = 1_024  # so that the loop also acts while no labels come
+ROWS_PER_CHECKPOINT = 1_024  # so that the engine also acts while no labels come
+LARGE_CALL = 512  # steps, beside which running the detectors at the end costs little
 _NO_ANSWERS = Answers.blank(0, 1)
 
 
-class Loop(Stateful):
-    saved = (
-        "tally",
-        "sums",
-        "pending",
-        "trainer",
-        "monitor",
-        "decision",
-        "timeline",
-        "diagnostics",
-        "log",
-    )
+class Engine:
+    """Call it inside its `guard`."""
 
     def __init__(
-        self, options: Options, parts: Components, ids_of: Callable[[list[int]], list[str | int]]
+        self, options: Options, parts: Components, guard: Guard, background_fits: bool
     ) -> None:
-        self.options, self._ids_of = options, ids_of
-        self.background_fits = False
-        self.schema = Schema(options)
-        self.targets = Targets(options, parts.model.tasks)
+        self.options, self.guard, self.background_fits = options, guard, background_fits
+        model = parts.model
+        self.converter = Converter(options, model.tasks)
         self.layout = Layout()
-        self.pending = Pending(parts.model.blank_rows())
-        self.trainer = Trainer(options, parts)
+        self.ids = IdIndex(options, slack=ROWS_PER_CHECKPOINT)
+        self.served = ServedRows(
+            Rows.blank(0, self.layout, model.member_count, model.history_width)
+        )
+        labelled = Rows.blank(0, self.layout, 0, model.history_width)
+        self.window = Window(labelled, parts.policy.window_span, options.warmup_size)
+        self.trainer = Trainer(options, parts, self.window)
         self.monitor = Monitor(parts.detector, options)
         self.decision = Decision(options)
         self.timeline = Timeline()
-        self.diagnostics = Diagnostics(options, self.schema)
+        self.diagnostics = Diagnostics(options)
         self.log = EventLog(options)
         # With no alarms to act on and no threshold to tune, stopping often would only cost time.
-        is_calm = not parts.detector.watchers() and options.metric == "accuracy"
-        self._react_every = ROWS_PER_CHECKPOINT if is_calm else options.react_every
-        self.tally = np.array([0, 0, 0, np.nan, np.nan, -np.inf])
-        self.sums = np.zeros(1)  # of the labels, in the shape of an answer
-        self.rows = self.labels = 0
+        is_idle = not parts.detector.watchers() and options.metric == "accuracy"
+        self._react_every = ROWS_PER_CHECKPOINT if is_idle else options.react_every
+        self.counters = step.new_counters()
+        self.label_sums = np.zeros(1)  # in the shape of an answer
+        self.rows = self.labels = self.expired_rows = 0
         self._new_rows = self._new_labels = 0  # not yet observed
-        self._held: tuple[list[int], list[float]] = [], []
+        # Labels that nothing can come of yet wait here, to share the cost of the next run.
+        self.held: tuple[list[int], list[float]] = [], []
+        self._position = 0  # steps taken in the present run
         self._is_started = False
-        self._grow(0)
+        self.stored_format: int | None = None  # of the state that it was loaded from
+        self.was_rebuilt = False  # in part, on being loaded; the last event says so
+        self.grow(0)
+
+    @property
+    def parts(self) -> Components:
+        return Components(self.trainer.versions.model, self.monitor.detector, self.trainer.policy)
 
     @property
     def waiting(self) -> int:
-        return self.rows - self.labels - self.pending.expired
+        return self.rows - self.labels - self.expired_rows
 
     @property
-    def now(self) -> Moment:
-        return Moment(float(self.labels), float(self.tally[step.LABEL_TIME]))
+    def progress(self) -> Progress:
+        times = self.counters["last_time"].item(), self.counters["label_time"].item()
+        return Progress(self.rows, self.labels, *times)
 
-    def submit(self, batch: Batch, subjects: list[int], labels: list[float]) -> Answers:
-        """Like `run`, but labels that nothing can come of yet wait to share the next run's cost."""
-        held_subjects, held_labels = self._held
-        held_subjects += subjects
-        held_labels += labels
-        if not len(batch.x) and self._can_wait(labels):
-            return _NO_ANSWERS
-        return self._run_held(batch)
+    def process(
+        self, call: Call, steps: Steps | None = None, recorded: Answers | None = None
+    ) -> Predictions:
+        """Answer a call's rows and learn its labels. If it is cut short, it is whole up to a row.
 
-    def catch_up(self) -> None:
-        """Learn the labels that `submit` has held back."""
-        if self._held[0]:
-            self._run_held(NO_ROWS)
+        A backtest orders the `steps` itself, with labels that go by row number. A replay gives
+        the answers that were `recorded` for the batch.
+        """
+        first, batch, size = self.rows, call.batch, len(call.keys)
+        served = Answers.blank(size, self.layout.outputs) if size else _NO_ANSWERS
+        output = [served if recorded is None else recorded]  # a new class replaces it
+        if steps is not None:
+            try:
+                self._catch_up()
+                self._run(batch, steps, output, False)
+            finally:
+                self.ids.name(call, output[0], first, self.rows - first)
+            return Predictions(range(first, self.rows), output[0], self._classes, [])
+        joined = self.ids.join(call, first)
+        subjects, labels = self.held
+        subjects += joined.subjects
+        labels += joined.labels
+        if size or not self._can_hold(joined.labels):
+            try:
+                self._run_held(batch, output, recorded is not None)
+            except BaseException:
+                self._cut_short(joined, subjects, labels, output[0], first)
+                raise
+        served, ids = output[0], joined.keys
+        if ids:
+            self.ids.remember(joined, served, first)
+        given = call.ids
+        if len(ids) < size:
+            kept = [place for place, key in enumerate(call.keys) if key is not SKIP]
+            served, given = served.take(kept), given and [given[place] for place in kept]
+        if given is not None:
+            ids = [key if type(key) is int else id for id, key in zip(given, ids, strict=True)]
+        if len(joined.subjects) >= LARGE_CALL:
+            self.observe()
+        return Predictions(ids, served, self._classes, call.rejected)
 
-    def run(self, batch: Batch, steps: Steps) -> Answers:
-        self.catch_up()
-        served = Answers.blank(len(batch.x), self.layout.outputs)
-        position, arrays = 0, batch[:3]
-        while position < len(steps.label):
-            position, why = self._run_segment(arrays, steps, position, served)
-            if why == step.CHECKPOINT:
-                self._checkpoint()
-            elif why == step.NEW_COLUMN:
-                self._add_columns(int(batch.widths[steps.subject[position]]))
-            elif why == step.NEW_CLASS:
-                self._add_class(steps.label[position])
-                served = served._replace(answer=widened_answers(served.answer, self.layout.outputs))
-        return served
-
-    def peek(self, batch: Batch) -> Answers:
-        """What would be served, with nothing stored or changed."""
-        self.catch_up()
+    def peek(self, batch: Batch, in_sequence: bool = True) -> Predictions:
+        """What `process` would answer, with nothing stored. See `Model.peek`."""
+        self._catch_up()
         size, model = len(batch.x), self.trainer.versions.model
         rows = Rows.blank(size, self.layout, model.member_count, model.history_width)
         rows.x[:] = batch.x[:, : self.layout.width]
+        times = np.append(self.progress.time, batch.time)  # a row without one has the last row's
+        known = np.arange(1, size + 1) * ~np.isnan(batch.time)
+        rows.time[:] = times[np.maximum.accumulate(known) if in_sequence else known]
+        places = np.arange(size)
+        rows.number[:] = self.rows + places * in_sequence
         if size and self.trainer.versions.has_model:
-            rows.answer[:] = model.predict(rows.x)
-        served = Answers.blank(size, self.layout.outputs)
-        taken = (rows.number, rows.y, rows.number)
-        step.settle(rows, rows, 0, self.tally.copy(), taken, self._serving, served)
-        return served
+            model.peek(rows, in_sequence)
+        served, taken = Answers.blank(size, self.layout.outputs), (places, rows.y, places)
+        step.record(rows, rows, 0, self.counters.copy(), taken, self._serving, served, False)
+        return Predictions([None] * size, served, self._classes, [])
 
     def observe(self) -> None:
         """Show what is new to the detectors. Their alarms are acted on at a checkpoint."""
-        self.catch_up()
+        self._catch_up()
         if not (self._new_rows or self._new_labels):
             return
         trainer = self.trainer
-        scene = RecentRows(
+        recent = RecentRows(
             self.layout,
-            self.pending.last(HISTORY + self._new_rows),
+            self.served.last(HISTORY + self._new_rows),
             self._new_rows,
-            trainer.window.last(HISTORY + self._new_labels),
+            self.window.last(HISTORY + self._new_labels),
             self._new_labels,
             trainer.versions.since,
             trainer.versions.used,
         )
         self._new_rows = self._new_labels = 0
-        findings = self.monitor.observe(scene)
+        findings = self.monitor.observe(recent)
         for event in findings.events:
             self.log.add(event)
             if isinstance(event, Drift) and (
-                wanted := trainer.supervision.wanted_labels(event, scene)
+                wanted := trainer.supervision.wanted_labels(event, recent)
             ):
-                self.log.add(LabelRequest(event.row, self._ids_of(wanted)))
-        if findings.retrain_from is not None:
-            trainer.schedule.notice_drift(findings.retrain_from)
-        trainer.observe(scene)
-        self.timeline.observe(scene)
+                self.log.add(LabelRequest(event.row, self.ids.ids_of(wanted)))
+        trainer.observe(recent, findings.retrain_from)
+        self.timeline.observe(recent)
         if self.diagnostics.size:
-            self.diagnostics.observe(scene, findings, self.targets.classes)
+            self.diagnostics.observe(recent, findings)
 
     def notify(self, summary: str) -> None:
         self.observe()
         self.log.add(Notice(self.rows - 1, summary))
 
     def fit_job(self) -> FitJob | None:
-        if self.trainer.schedule.request is None:
+        if self.trainer.wanted_fit is None:
             return None
         self.observe()
-        now = float(self.tally[step.LAST_TIME])
-        return self.trainer.job(self.rows, self.labels, now, detached=self.background_fits)
+        return self.trainer.job(self.progress, detached=self.background_fits)
 
     def install(self, result: FitResult) -> None:
-        """A result for a request that has been withdrawn or answered is ignored."""
-        schedule = self.trainer.schedule
-        if schedule.request is None or result.attempt != schedule.attempt:
-            return
         self.observe()
-        fit = self.trainer.install(result, self.rows, self.labels)
+        fit = self.trainer.install(result, self.progress)
         self.log.add(fit)
         if fit.outcome == "swapped" and fit.reason != "schedule":
             self.monitor.restart_errors(self.rows)
-        self._plan()
+        self.plan()
 
-    def resume(self) -> None:
-        """After a change of plan: fit now unless that is the caller's job, and plan on."""
-        if not self.background_fits and (job := self.fit_job()):
-            self.install(job.run())
-        else:
-            self._plan()
+    def request_fit(self) -> None:
+        self._catch_up()
+        self.trainer.request_fit(self.progress.moment)
+        self._fit_if_wanted()
 
-    def state(self) -> State:
+    def roll_back(self, version: int | None) -> None:
         self.observe()
-        return {
-            **super().state(),
-            "schema": self.schema.state(),
-            "targets": self.targets.state(),
-            "width": self.layout.width,
-        }
+        versions, before = self.trainer.versions, self.trainer.versions.serving
+        self.trainer.roll_back(version, self.rows)
+        if versions.serving != before:
+            self.monitor.restart_errors(self.rows)
+            self.notify(f"Went from version {before} to version {versions.serving}.")
+        self.plan()
 
-    def restore(self, state: State) -> None:
-        self.schema.restore(state["schema"])
-        self.targets.restore(state["targets"])
-        self._grow(state["width"])
-        super().restore(state)
-        self.rows, self.labels = int(self.tally[step.ROWS]), int(self.tally[step.LABELS])
-        self._is_started = self.labels > 0
-        versions = self.trainer.versions
-        require(0 <= self.labels <= self.rows, "the counts disagree")
-        require(self.pending.count <= self.rows, "the counts disagree")
-        require(self.targets.task != "regress" or not self.targets.spellings, "the task is mixed")
-        require(len(versions.used) == self.layout.width, "the model has other columns")
-        if versions.has_model:
-            require(versions.model.layout.shape == self.layout.shape, "the model does not fit")
-            versions.model.layout = self.layout
-        self._plan()
+    def pin(self, version: int | None) -> None:
+        self.roll_back(self.trainer.versions.serving if version is None else version)
+        self.trainer.set_pinned(True)
+        self.notify(f"Pinned version {self.trainer.versions.serving}.")
+        self.plan()
 
-    def _can_wait(self, labels: list[float]) -> bool:
+    def unpin(self) -> None:
+        if self.trainer.versions.pinned:
+            self.observe()
+            self.trainer.set_pinned(False)
+            self.notify("Unpinned the model.")
+            self.plan()
+
+    def grow(self, width: int) -> None:
+        """Make room for this many of the converter's columns, and for its classes."""
+        targets, before = self.converter.targets, self.layout
+        self.layout = layout = self.converter.schema.layout(width, targets.classes)
+        for part in (self.served, self.window, self.trainer, self.timeline):
+            part.grow(layout)
+        if layout.width != before.width:
+            self.monitor.grow(layout)
+        if layout.classes != before.classes:
+            more = np.zeros(layout.outputs - len(self.label_sums))
+            self.label_sums = np.append(self.label_sums, more)
+            self.decision.grow(layout.outputs, targets.positive(targets.classes))
+        self.plan()
+
+    def recode(self, recoder: Recoder) -> None:
+        """Take on the recoder's columns. If a kind has changed, the parts must be new ones."""
+        self.converter.use(recoder.schema)
+        if not recoder.changed:
+            return self.grow(self.layout.width)
+        self.layout = layout = recoder.schema.layout(None, self._classes)
+        for store in (self.served, self.window):
+            store.rewrite(recoder, layout)
+        self.trainer.recode(recoder, layout)
+        self.timeline = self.timeline.recoded(layout)
+        self.monitor.detector.reset()
+        self.monitor = Monitor(self.monitor.detector, self.options)
+        self.monitor.grow(layout)
+
+    def count_from(self, counters: dict[str, float], expired_rows: int) -> None:
+        for name, value in counters.items():
+            self.counters[name] = value
+        self.rows, self.labels = int(counters["rows"]), int(counters["labels"])
+        self.expired_rows = expired_rows
+
+    def plan(self) -> None:
+        """Settle when a fit is due, where the next checkpoint is, and who answers until then."""
+        self._is_started |= self.labels > 0
+        self._due = self.trainer.due() if self._is_started else Moment()
+        self._plan_segments()
+
+    @property
+    def _classes(self) -> list[object]:
+        return self.converter.targets.classes
+
+    def _can_hold(self, labels: list[float]) -> bool:
         _, stop_labels, stop_time, is_started = self._stop
-        codes = self.targets.codes
+        codes = self.converter.targets.codes
         return (
             is_started
-            and self.labels + len(self._held[0]) < stop_labels
+            and self.labels + len(self.held[0]) < stop_labels
             and stop_time == math.inf
-            and (not len(codes) or all(codes[int(ticket)] >= 0 for ticket in labels))
+            and (not len(codes) or all(codes[int(index)] >= 0 for index in labels))
         )
 
-    def _run_held(self, batch: Batch) -> Answers:
-        (subjects, labels), self._held = self._held, ([], [])
-        return self.run(batch, Steps(np.array(subjects, np.int64), np.array(labels)))
+    def _cut_short(
+        self, joined: Joined, subjects: list[int], labels: list[float], output: Answers, first: int
+    ) -> None:
+        """Forget the ids of the steps not taken. Labels from earlier calls are held again."""
+        start, earlier = self._position, len(subjects) - len(joined.subjects)
+        stop = max(start, earlier)
+        if stop < len(labels) and not math.isnan(labels[stop]) and subjects[stop] == self.rows - 1:
+            stop += 1  # the last row's label may have come early
+        self.held = subjects[start:stop], labels[start:stop]
+        self.ids.remember(self.ids.take_back(joined, stop - earlier), output, first)
+
+    def _catch_up(self) -> None:
+        if self.held[0]:
+            subjects, labels = self.held
+            try:
+                self._run_held(NO_ROWS, [_NO_ANSWERS], False)
+            except BaseException:
+                self.held = subjects[self._position :], labels[self._position :]
+                raise
+
+    def _run_held(self, batch: Batch, output: list[Answers], is_replay: bool) -> None:
+        (subjects, labels), self.held = self.held, ([], [])
+        self._run(batch, Steps(np.array(subjects, np.int64), np.array(labels)), output, is_replay)
+
+    def _run(self, batch: Batch, steps: Steps, output: list[Answers], is_replay: bool) -> None:
+        self._position, arrays = 0, batch[:3]
+        try:
+            if not self.background_fits and self.trainer.schedule.request:  # it was interrupted
+                self._fit_if_wanted()
+            while self._position < len(steps.label):
+                self.guard.deliver()
+                output[0] = output[0].widened(len(self.label_sums))
+                why = self._run_segment(arrays, steps, output[0], is_replay)
+                if why == step.CHECKPOINT:
+                    self._checkpoint()
+                elif why == step.NEW_COLUMN:
+                    self._add_columns(int(batch.widths[steps.subject[self._position]]))
+                elif why == step.NEW_CLASS:
+                    self._add_class(steps.label[self._position])
+        except BaseException:
+            self.served.release()
+            self.converter.schema.truncate(self.layout.width)
+            self.plan()
+            raise
 
     def _run_segment(
-        self, batch: step.BatchArrays, steps: Steps, start: int, served: Answers
-    ) -> tuple[int, int]:
-        pending, window, left = self.pending, self.trainer.window, len(steps.label) - start
-        pending.reserve(min(left, ROWS_PER_CHECKPOINT), self._new_rows)
+        self, batch: step.BatchArrays, steps: Steps, output: Answers, is_replay: bool
+    ) -> int:
+        served, window, start = self.served, self.window, self._position
+        left = len(steps.label) - start
+        served.reserve(min(left, ROWS_PER_CHECKPOINT), self._new_rows)
         window.reserve(min(left, self._react_every), self._new_labels)
-        codes = self.targets.codes
-        position, why, *taken = step.admit(
-            pending.rows, pending.count, self.tally, batch, steps, start, codes, self._stop
+        codes = self.converter.targets.codes
+        stop, why, slots, labels, places = step.match(
+            served.rows, served.count, self.counters, batch, steps, start, codes, self._stop
         )
-        slots, labels, places = taken
         versions = self.trainer.versions
         if len(slots) and versions.has_model:
-            versions.model.run(pending.rows, slots, labels)
-        rows, labelled = step.settle(
-            pending.rows,
+            versions.model.run(served.rows, slots, labels)
+        rows, labelled = step.record(
+            served.rows,
             window.rows,
             window.count,
-            self.tally,
+            self.counters,
             (slots, labels, places),
             self._serving,
-            served,
+            output,
+            is_replay,
         )
-        pending.count += rows
-        window.count += labelled
+        served.commit(rows)
+        window.commit(labelled)
         self.rows += rows
         self.labels += labelled
         self._new_rows += rows
         self._new_labels += labelled
-        return position, why
+        self._position = stop
+        return why
 
     def _checkpoint(self) -> None:
         self.observe()
-        if self.waiting > self.options.max_pending:
-            if not self.pending.expired:
+        if (excess := self.waiting - self.options.max_pending) > 0:
+            if not self.expired_rows:
                 self.notify(
                     f"More than {self.options.max_pending:,} rows wait for a label, so the oldest "
                     "are dropped. Raise max_pending if their labels will still come."
                 )
-            self.pending.expire(self.waiting - self.options.max_pending)
+            self.served.expire(excess)
+            self.expired_rows += excess
         if self._is_started:
-            self.decision.tune(self.trainer.window, self.labels)
-            now, due = self.now, self._due
+            self.decision.tune(self.window, self.labels)
+            now, due = Moment(float(self.labels), self.counters["label_time"].item()), self._due
             is_due = now.labels >= due.labels or now.time >= due.time
             if is_due or self.trainer.schedule.noticed is not None:
-                self.trainer.consider(now)
-                return self.resume()
+                self.trainer.poll(now)
+                return self._fit_if_wanted()
         self._plan_segments()
 
-    def _plan(self) -> None:
-        self._due = self.trainer.due() if self._is_started else Moment()
-        self._plan_segments()
+    def _fit_if_wanted(self) -> None:
+        """Fit now, unless that is the caller's job."""
+        self.plan()
+        if not self.background_fits and (job := self.fit_job()):
+            self.install(self.guard.interruptibly(job.run))
 
     def _plan_segments(self) -> None:
-        """Settle who answers until the next checkpoint, and where that is."""
-        trainer, every, due = self.trainer, self._react_every, self._due
+        versions, every, due = self.trainer.versions, self._react_every, self._due
         self._stop = (
             float((self.rows // ROWS_PER_CHECKPOINT + 1) * ROWS_PER_CHECKPOINT),
             float(min((self.labels // every + 1) * every, max(due.labels, self.labels + 1))),
             due.time,
             self._is_started,
         )
-        source, stand_in = step.MODEL, trainer.mean_label
-        if trainer.is_obsolete or not trainer.versions.has_model:
+        source, stand_in = step.MODEL, versions.mean_label
+        if versions.is_obsolete or not versions.has_model:
             if self.options.obsolete_model == "null":
                 source, stand_in = step.STAND_IN, stand_in * np.nan
             else:
                 source = step.RUNNING_MEAN if math.isnan(stand_in[0]) else step.STAND_IN
-        version, classes = trainer.versions.serving, self.layout.classes
-        self._serving = (source, version, classes, self.sums, stand_in, self.decision.preference)
+        classes, preference = self.layout.classes, self.decision.preference
+        self._serving = (source, versions.serving, classes, self.label_sums, stand_in, preference)
 
     def _add_columns(self, width: int) -> None:
         if self.rows >= self.options.warmup_size:
-            names = ", ".join(map(repr, self.schema.names[self.layout.width : width]))
-            self.notify(f"New column: {names}.")
+            names = self.converter.schema.names[self.layout.width : width]
+            self.notify(f"New column: {', '.join(map(repr, names))}.")
         self.observe()
-        self._grow(width)
+        self.grow(width)
 
     def _add_class(self, label: float) -> None:
         self.observe()
-        if self.targets.task == "classify":
-            self.targets.learn_class(int(label))
-        self._grow(self.layout.width)
+        if self.converter.targets.task == "classify":
+            self.converter.targets.learn_class(int(label))
+        self.grow(self.layout.width)
         if not self._is_started:
             self._is_started = True
-            self.trainer.start(self.rows, float(self.pending.rows.time[0]))
-            self._plan()
-
-    def _grow(self, width: int) -> None:
-        classes, before = self.targets.classes, self.layout
-        self.layout = layout = self.schema.layout(width, classes)
-        for part in (self.pending, self.trainer, self.timeline):
-            part.grow(layout)
-        if layout.width != before.width:
-            self.monitor.grow(layout)
-        if layout.classes != before.classes:
-            self.sums = np.append(self.sums, np.zeros(layout.outputs - len(self.sums)))
-            self.decision.grow(layout.outputs, self.targets.positive(classes))
-        self._plan()
+            self.trainer.start(self.rows, float(self.served.rows.time[0]))
+            self.plan()

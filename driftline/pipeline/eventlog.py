@@ -1,48 +1,69 @@
 """The most recent events, and counts of all of them."""
 
 import logging
-from collections import deque
-from collections.abc import Callable
+from collections import Counter, deque
 from itertools import islice
+from typing import Any
 
 import msgspec
 
-from driftline.core.state import State, Stateful
+from driftline.core.options import Options
 from driftline.pipeline.events import Drift, Event, Fit
-from driftline.pipeline.options import Options
+from driftline.state import schema
 
 logger = logging.getLogger("driftline")
 
 
-class EventLog(Stateful):
-    saved = ("count", "drifts", "retrains", "rejected_fits", "failed_fits")
-
+class EventLog:
     def __init__(self, options: Options) -> None:
-        self.recent: deque[Event] = deque(maxlen=options.max_events)
-        self.listeners: list[Callable[[Event], object]] = []
-        self._options = options
-        self.count = self.drifts = self.retrains = self.rejected_fits = self.failed_fits = 0
+        self._recent: deque[Event] = deque(maxlen=options.max_events)
+        self._level = logging.WARNING if options.verbose else logging.DEBUG
+        self._uncollected: list[Event] | None = None
+        self.counts: Counter[Any] = Counter()
 
     def add(self, event: Event) -> None:
-        self.recent.append(event)
-        self.count += 1
-        self.drifts += isinstance(event, Drift)
-        if isinstance(event, Fit):
-            self.retrains += event.is_retrain
-            self.rejected_fits += event.outcome == "rejected"
-            self.failed_fits += event.outcome == "failed"
         summary = getattr(event, "summary", "")
-        level = logging.WARNING if self._options.verbose else logging.DEBUG
-        logger.log(level, "row %d, %s: %s", event.row, type(event).__name__, summary)
-        for listener in self.listeners:
-            listener(event)
+        logger.log(self._level, "row %d, %s: %s", event.row, type(event).__name__, summary)
+        self._append(event)
 
     def since(self, count: int) -> list[Event]:
-        return list(islice(reversed(self.recent), max(self.count - count, 0)))[::-1]
+        return list(islice(reversed(self._recent), max(self.counts["events"] - count, 0)))[::-1]
 
-    def state(self) -> State:
-        return {**super().state(), "recent": msgspec.to_builtins(list(self.recent))}
+    def collect(self, more: bool = True) -> list[Event]:
+        """Every event since the last call, however many. With `more`, another call will come."""
+        events, self._uncollected = self._uncollected or [], [] if more else None
+        return events
 
-    def restore(self, state: State) -> None:
-        super().restore(state)
-        self.recent.extend(msgspec.convert(state["recent"], list[Event]))
+    def replace_uncollected(self, events: list[Event]) -> None:
+        """For a replay: what happened then stands, whatever the present code made of it."""
+        for event in reversed(self.collect(more=False)):
+            self.counts.subtract(_counted_as(event))
+            if self._recent:
+                self._recent.pop()
+        for event in events:
+            self._append(event)
+        self.collect()
+
+    def continue_from(self, earlier: "EventLog") -> None:
+        self._uncollected = earlier._uncollected
+
+    def save(self) -> schema.Events:
+        counts = dict(sorted((+self.counts).items()))
+        return {"recent": msgspec.to_builtins(list(self._recent)), "counts": counts}
+
+    def load(self, saved: schema.Events) -> None:
+        self._recent.extend(msgspec.convert(saved["recent"], list[Event]))
+        self.counts = Counter(saved["counts"])
+
+    def _append(self, event: Event) -> None:
+        self._recent.append(event)
+        self.counts.update(_counted_as(event))
+        if self._uncollected is not None:
+            self._uncollected.append(event)
+
+
+def _counted_as(event: Event) -> list[str]:
+    if isinstance(event, Fit) and event.outcome != "swapped":
+        return ["events", f"{event.outcome}_fits"]
+    is_retrain = isinstance(event, Fit) and event.is_retrain
+    return ["events"] + ["retrains"] * is_retrain + ["drifts"] * isinstance(event, Drift)

@@ -1,12 +1,10 @@
-"""The loop's counters, for a dashboard, a metrics endpoint or a summary."""
+"""The engine's counters, for a dashboard, a metrics endpoint or a summary."""
 
 import numpy as np
 from msgspec import Struct
 
-from driftline.pipeline.engine import Loop
-from driftline.pipeline.join import Ledger
+from driftline.pipeline.engine import Engine
 from driftline.pipeline.monitoring.recent import row_errors
-from driftline.pipeline.steps import DROPPED
 
 _ROLLING = 1_000
 
@@ -32,27 +30,35 @@ class Status(Struct):
     empty_columns: list[str]  # every value so far was missing
 
 
-def status_of(loop: Loop, ledger: Ledger) -> Status:
-    loop.observe()
-    errors = row_errors(loop.trainer.window.last(_ROLLING), loop.layout.classes)
+def status_of(engine: Engine) -> Status:
+    """Only reads. Labels that the engine holds back count as if it had learned them."""
+    ids, counts, versions = engine.ids, engine.log.counts, engine.trainer.versions
+    classes, (subjects, labels) = engine.layout.classes, engine.held
+    errors, held = row_errors(engine.window.last(_ROLLING), classes), 0
+    if subjects:
+        slots, y = engine.served.waiting(subjects), np.array(labels)
+        y = engine.converter.targets.codes[y.astype(np.int64)] if classes else y
+        rows = engine.served.rows.take(slots)._replace(y=y).take(slots >= 0)
+        errors, held = np.append(errors, row_errors(rows, classes))[-_ROLLING:], rows.size
     errors = errors[~np.isnan(errors)]
+    dropped = engine.counters["dropped_labels"].item() + len(subjects) - held
     return Status(
-        predictions=loop.rows,
-        labels=loop.labels,
-        model_version=loop.trainer.versions.serving,
-        task=loop.targets.task,
+        predictions=engine.rows,
+        labels=engine.labels + held,
+        model_version=versions.serving,
+        task=engine.converter.targets.task,
         rolling_error=float(errors.mean()) if len(errors) else None,
-        drifts=loop.log.drifts,
-        retrains=loop.log.retrains,
-        rejected_fits=loop.log.rejected_fits,
-        failed_fits=loop.log.failed_fits,
-        fitting=loop.trainer.schedule.request is not None,
-        pinned=loop.trainer.versions.pinned,
-        pending_rows=loop.waiting,
-        expired_rows=loop.pending.expired,
-        early_labels=len(ledger.early),
-        unmatched_labels=ledger.expired_labels + int(loop.tally[DROPPED]),
-        repeated_rows=ledger.repeated_rows,
-        repeated_labels=ledger.repeated_labels,
-        empty_columns=sorted(loop.schema.empty),
+        drifts=counts["drifts"],
+        retrains=counts["retrains"],
+        rejected_fits=counts["rejected_fits"],
+        failed_fits=counts["failed_fits"],
+        fitting=engine.trainer.wanted_fit is not None,
+        pinned=versions.pinned,
+        pending_rows=engine.waiting - held,
+        expired_rows=engine.expired_rows,
+        early_labels=len(ids.early),
+        unmatched_labels=ids.expired_labels + dropped,
+        repeated_rows=ids.repeated_rows,
+        repeated_labels=ids.repeated_labels,
+        empty_columns=sorted(engine.converter.schema.empty),
     )

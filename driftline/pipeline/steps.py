@@ -1,4 +1,4 @@
-"""The loop's per-row work, before and after the model's: joining labels, recording answers."""
+"""The engine's per-row work, before and after the model's: joining labels, recording answers."""
 
 from typing import NamedTuple
 
@@ -6,10 +6,10 @@ import numpy as np
 
 from driftline.core.jit import kernel
 from driftline.core.rows import Rows
-from driftline.pipeline.window import CLAIMED, WAITING
+from driftline.core.state import new_record
+from driftline.pipeline.output import Answers
+from driftline.pipeline.row_store import CLAIMED, WAITING
 
-# The loop's counters share one array, so that the kernels can advance them.
-ROWS, LABELS, DROPPED, LAST_LABEL, LAST_TIME, LABEL_TIME = range(6)
 # What answers: the model, the labels' running mean, or a fixed stand-in.
 MODEL, RUNNING_MEAN, STAND_IN = range(3)
 DONE, NEW_COLUMN, NEW_CLASS, CHECKPOINT = range(4)
@@ -17,29 +17,22 @@ DONE, NEW_COLUMN, NEW_CLASS, CHECKPOINT = range(4)
 BatchArrays = tuple[np.ndarray, np.ndarray, np.ndarray]  # a Batch's x, time and widths
 
 
+def new_counters() -> np.ndarray:
+    return new_record(
+        rows=0,
+        labels=0,
+        dropped_labels=0,  # their rows had expired
+        last_label=np.nan,
+        last_time=np.nan,  # of the last row that had one
+        label_time=-np.inf,  # the newest time among the labelled rows
+    )
+
+
 class Steps(NamedTuple):
     """Predictions and labels in the order in which they happen."""
 
     subject: np.ndarray  # a prediction's row in the batch; a label's row number in the stream
     label: np.ndarray  # NaN for a prediction
-
-
-class Answers(NamedTuple):
-    """What was served, per row of a batch."""
-
-    answer: np.ndarray
-    chosen: np.ndarray
-    version: np.ndarray
-    classes: np.ndarray  # how many were known
-
-    @classmethod
-    def blank(cls, size: int, outputs: int) -> "Answers":
-        return cls(
-            np.empty((size, outputs)),
-            np.empty(size),
-            np.empty(size, np.int64),
-            np.empty(size, np.int64),
-        )
 
 
 def interleave(rows: int, label_rows: np.ndarray, labels: np.ndarray, after: np.ndarray) -> Steps:
@@ -52,23 +45,24 @@ def interleave(rows: int, label_rows: np.ndarray, labels: np.ndarray, after: np.
 
 
 @kernel
-def admit(
+def match(
     pending: Rows,
     count: int,
-    tally: np.ndarray,
+    counters: np.ndarray,
     batch: BatchArrays,
     steps: Steps,
     start: int,
     codes: np.ndarray,
     stop: tuple[float, float, float, bool],
 ) -> tuple[int, int, np.ndarray, np.ndarray, np.ndarray]:
-    """Take steps from `start` until the loop must act: store new rows, find those of labels.
+    """Take steps from `start` until the engine must act: store new rows, find those of labels.
 
     Returns where and why it stopped, and per step taken its slot, label and row in the batch.
     """
     x, time, widths = batch
     stop_rows, stop_labels, stop_time, started = stop
-    rows, labelled = tally[ROWS], tally[LABELS]
+    totals = counters[0]
+    rows, labelled = totals.rows, totals.labels
     room = int(min(len(steps.label) - start, stop_rows - rows + stop_labels - labelled))
     slots, labels, places = np.empty(room, np.int64), np.empty(room), np.empty(room, np.int64)
     taken, position, why = 0, start, DONE
@@ -79,15 +73,15 @@ def admit(
                 why = NEW_COLUMN
                 break
             if not np.isnan(time[subject]):
-                tally[LAST_TIME] = time[subject]
+                totals.last_time = time[subject]
             slot = count
-            _store(pending, slot, x, subject, tally[LAST_TIME], int(rows))
+            _store(pending, slot, x, subject, totals.last_time, rows)
             count += 1
             rows += 1
         else:
             slot = _find(pending.number, count, subject)
             if slot < 0 or pending.labelled_at[slot] != WAITING:
-                tally[DROPPED] += 1
+                totals.dropped_labels += 1
                 position += 1
                 continue
             if len(codes):
@@ -97,8 +91,8 @@ def admit(
                 break
             pending.labelled_at[slot] = CLAIMED
             labelled += 1
-            if pending.time[slot] > tally[LABEL_TIME]:
-                tally[LABEL_TIME] = pending.time[slot]
+            if pending.time[slot] > totals.label_time:
+                totals.label_time = pending.time[slot]
             if labelled >= stop_labels or pending.time[slot] >= stop_time:
                 why = CHECKPOINT
         slots[taken], labels[taken], places[taken] = slot, label, subject
@@ -110,28 +104,32 @@ def admit(
 
 
 @kernel(lean=True)
-def settle(
+def record(
     pending: Rows,
     window: Rows,
     count: int,
-    tally: np.ndarray,
+    counters: np.ndarray,
     taken: tuple[np.ndarray, np.ndarray, np.ndarray],
     serving: tuple[int, int, int, np.ndarray, np.ndarray, np.ndarray],
     served: Answers,
+    is_replay: bool,
 ) -> tuple[int, int]:
-    """Record what was served, and move labelled rows to the window. Returns how many of each."""
+    """Record what was served, and move labelled rows to the window. Returns how many of each.
+
+    In a replay `served` already has the answers, which stand whatever the model says now.
+    """
     slots, labels, places = taken
     source, version, classes, sums, stand_in, preference = serving
-    answer = pending.answer
+    answer, totals = pending.answer, counters[0]
     labelled = 0
     for step in range(len(slots)):
         slot, label = slots[step], labels[step]
         if not np.isnan(label):
-            pending.y[slot], pending.labelled_at[slot] = label, int(tally[ROWS])
+            pending.y[slot], pending.labelled_at[slot] = label, totals.rows
             _copy(pending, slot, window, count + labelled)
             sums[int(label) if classes else 0] += 1.0 if classes else label
-            tally[LAST_LABEL] = label
-            tally[LABELS] += 1
+            totals.last_label = label
+            totals.labels += 1
             labelled += 1
             continue
         total = 0.0
@@ -139,7 +137,7 @@ def settle(
             total += answer[slot, k]
         if source != MODEL or not np.isfinite(total):
             for k in range(answer.shape[1]):
-                answer[slot, k] = stand_in[k] if source == STAND_IN else sums[k] / tally[LABELS]
+                answer[slot, k] = stand_in[k] if source == STAND_IN else sums[k] / totals.labels
         chosen = answer[slot, 0]
         if classes and not np.isnan(chosen):
             best = 0
@@ -147,14 +145,17 @@ def settle(
                 if answer[slot, k] * preference[k] > answer[slot, best] * preference[best]:
                     best = k
             chosen = float(best)
-        pending.chosen[slot], pending.version[slot] = chosen, version
-        pending.last_label[slot] = tally[LAST_LABEL]
         place = places[step]
-        served.chosen[place], served.version[place] = chosen, version
-        served.classes[place] = classes
+        if not is_replay:
+            served.chosen[place], served.version[place] = chosen, version
+            served.classes[place] = classes
+            for k in range(answer.shape[1]):
+                served.answer[place, k] = answer[slot, k]
         for k in range(answer.shape[1]):
-            served.answer[place, k] = answer[slot, k]
-        tally[ROWS] += 1
+            answer[slot, k] = served.answer[place, k]
+        pending.chosen[slot], pending.version[slot] = served.chosen[place], served.version[place]
+        pending.last_label[slot] = totals.last_label
+        totals.rows += 1
     return len(slots) - labelled, labelled
 
 
@@ -180,10 +181,10 @@ def _store(rows: Rows, slot: int, x: np.ndarray, place: int, time: float, number
         rows.x[slot, column] = x[place, column]
     for k in range(rows.answer.shape[1]):
         rows.answer[slot, k] = np.nan
-        for note in range(rows.member_predictions.shape[1]):
-            rows.member_predictions[slot, note, k] = np.nan
-    for note in range(rows.history_features.shape[1]):
-        rows.history_features[slot, note] = np.nan
+        for member in range(rows.member_predictions.shape[1]):
+            rows.member_predictions[slot, member, k] = np.nan
+    for column in range(rows.history_features.shape[1]):
+        rows.history_features[slot, column] = np.nan
     rows.time[slot], rows.number[slot] = time, number
     rows.y[slot], rows.labelled_at[slot] = np.nan, WAITING
 
@@ -194,8 +195,8 @@ def _copy(source: Rows, at: int, target: Rows, to: int) -> None:
         target.x[to, column] = source.x[at, column]
     for k in range(source.answer.shape[1]):
         target.answer[to, k] = source.answer[at, k]
-    for note in range(source.history_features.shape[1]):
-        target.history_features[to, note] = source.history_features[at, note]
+    for column in range(source.history_features.shape[1]):
+        target.history_features[to, column] = source.history_features[at, column]
     target.time[to], target.number[to] = source.time[at], source.number[at]
     target.chosen[to], target.version[to] = source.chosen[at], source.version[at]
     target.last_label[to], target.y[to] = source.last_label[at], source.y[at]

@@ -4,14 +4,16 @@ import io
 import json
 import pickle
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import IO, Any
 
+import msgspec
 import numpy as np
 
 from driftline.core.errors import DriftlineError, StateError
 from driftline.core.state import State, require
+from driftline.state import schema
 from driftline.state.format1 import migrated
 
 FORMAT_VERSION = 2
@@ -19,7 +21,7 @@ _MANIFEST = "driftline.json"
 _MEMBER = "\0member"  # marks a value stored beside the manifest; no setting has such a key
 
 
-def write(state: State, file: IO[bytes], allow_pickle: bool = False) -> None:
+def write(state: Mapping[str, Any], file: IO[bytes], allow_pickle: bool = False) -> None:
     with zipfile.ZipFile(file, "w") as archive:
 
         def stored_beside(value: Any) -> Any:
@@ -43,13 +45,21 @@ def write(state: State, file: IO[bytes], allow_pickle: bool = False) -> None:
         archive.writestr(zipfile.ZipInfo(_MANIFEST), manifest)
 
 
-def to_bytes(state: State, allow_pickle: bool = False) -> bytes:
+def to_bytes(state: Mapping[str, Any], allow_pickle: bool = False) -> bytes:
     buffer = io.BytesIO()
     write(state, buffer, allow_pickle)
     return buffer.getvalue()
 
 
-def read(file: IO[bytes], allow_pickle: bool = False) -> State:
+def read_durable(file: IO[bytes]) -> State:
+    """A pipeline's state, checked, with None for whatever is pickled."""
+    with refusing_damage():
+        state = read(file, allow_pickle=None)
+        return {**msgspec.convert(state, schema.State), "format": state["format"]}
+
+
+def read(file: IO[bytes], allow_pickle: bool | None = False) -> State:
+    """In the present format, whichever it was stored in; its key `format` says which."""
     with refusing_damage(), zipfile.ZipFile(file) as archive:
         # Uncompressed members, each read once, cannot take more memory than the file's size.
         unread = {info.filename for info in archive.filelist if not info.compress_type}
@@ -59,18 +69,25 @@ def read(file: IO[bytes], allow_pickle: bool = False) -> State:
             if _MEMBER not in entry:
                 return entry
             unread.remove(entry[_MEMBER])
+            if allow_pickle is None and not entry[_MEMBER].endswith(".npy"):
+                return None
             with archive.open(entry[_MEMBER]) as member:
-                value = _read_member(member, allow_pickle)
+                value = _read_member(member, bool(allow_pickle))
                 require(not member.read(1), "an array is too long")  # the end checks the CRC
             return value
 
-        manifest = json.loads(archive.read(_MANIFEST), object_hook=resolved)
+        try:
+            manifest = json.loads(archive.read(_MANIFEST), object_hook=resolved)
+        except MemoryError:  # a damaged array may claim any size
+            require(archive.testzip() is None, "an array fails its checksum")
+            raise
         if manifest["format"] > FORMAT_VERSION:
             raise StateError(
                 f"the saved state has format {manifest['format']}, and this driftline reads up to "
                 f"{FORMAT_VERSION}; upgrade driftline"
             )
-        return migrated(manifest["state"]) if manifest["format"] == 1 else manifest["state"]
+        state = migrated(manifest["state"]) if manifest["format"] == 1 else manifest["state"]
+        return state | {"format": manifest["format"]}
 
 
 def _read_member(member: IO[bytes], allow_pickle: bool) -> Any:
@@ -91,6 +108,8 @@ def refusing_damage() -> Iterator[None]:
         yield
     except StateError:
         raise
+    except MemoryError:
+        raise MemoryError("memory ran out while the saved state was read") from None
     except DriftlineError as error:
         raise StateError(f"the saved state cannot be used: {error}") from error
     except Exception as error:

@@ -10,10 +10,10 @@ from benchmarks.accuracy.drifts import GENERATED
 from benchmarks.accuracy.peers import Scores
 from benchmarks.accuracy.streams import Stream
 from driftline import Stealthy, backtest
+from driftline.core.options import Options
 from driftline.core.rows import Layout, Rows
 from driftline.core.spans import Span
 from driftline.pipeline.decision import Decision
-from driftline.pipeline.options import Options
 from driftline.pipeline.window import Window
 from tests.pipeline.streams import at_once, flipping
 
@@ -76,7 +76,7 @@ def test_rows_from_before_a_reversal_are_dropped_from_the_next_fits():
     x, y = flipping(7000, flip=5000)
     result = backtest(x, y)
     assert result.errors[5500:].mean() < 0.04
-    model = result.stealthy.loop.trainer.versions.model
+    model = result.stealthy.engine.trainer.versions.model
     as_fitted = model.checked_answers(model.blank_rows(500)._replace(x=x[-500:])).argmax(axis=1)
     assert np.mean(np.array(result.stealthy.classes)[as_fitted] == y[-500:]) > 0.9
 

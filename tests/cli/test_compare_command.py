@@ -6,9 +6,9 @@ import polars as pl
 import pytest
 
 from driftline.adapters.settings import load_settings
+from driftline.core.options import Options
 from driftline.core.settings import setting_types
 from driftline.evaluation.periodic_streams import cyclic_stream
-from driftline.pipeline.options import Options
 
 TARGET = 'the "load" \\ é'
 COMPARE = ["compare", "cycle.csv", "--target", TARGET, "--model", "linear", "--jobs", 1]

@@ -11,8 +11,8 @@ from driftline.adapters.settings.files import BacktestSettings
 from driftline.adapters.settings.text import flag
 from driftline.core import limits
 from driftline.core.errors import SettingError
+from driftline.core.options import Options
 from driftline.core.settings import setting_types
-from driftline.pipeline.options import Options
 
 PAGE = Path(__file__).parents[2] / "docs" / "settings.md"
 

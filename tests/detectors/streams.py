@@ -3,7 +3,7 @@ import io
 import numpy as np
 
 from driftline.detectors import registry
-from driftline.state import archive
+from driftline.state import archive, parts
 
 
 def stream_for(detector, levels, rows=1_000, seed=0):
@@ -19,12 +19,12 @@ def stream_for(detector, levels, rows=1_000, seed=0):
 
 
 def saved(detector):
-    return archive.to_bytes(registry.describe(detector))
+    return archive.to_bytes(parts.described(detector))
 
 
 def reloaded(detector):
     described = archive.read(io.BytesIO(saved(detector)))
-    copy = registry.create(described["name"], **described["settings"])
+    copy = registry.create(described["kind"], **described["settings"])
     copy.restore(described["state"])
     return copy
 

@@ -93,5 +93,5 @@ def test_the_loop_trains_aeddm_on_both_classes():
     loop = Stealthy("linear", "aeddm", "since_drift", warmup_size=700)
     loop.predict(x, range(700))
     loop.label(range(700), y)
-    detector = loop.loop.monitor.detector
+    detector = loop.engine.monitor.detector
     assert not np.array_equal(detector.first.parameters, detector.second.parameters)

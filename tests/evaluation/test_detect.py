@@ -5,9 +5,9 @@ import numpy as np
 import pytest
 
 from benchmarks import alarm_streams as streams
+from driftline.core.options import Options
 from driftline.detectors import create
 from driftline.evaluation.detect import detect
-from driftline.pipeline.options import Options
 
 
 @pytest.fixture

@@ -1,14 +1,16 @@
 import contextlib
 import itertools
+import json
 import resource
 import sys
 import threading
 
 import httpx
+import polars as pl
 import pytest
 
 from driftline import Stealthy
-from driftline.adapters.cli import main
+from driftline.adapters.cli import cli, main
 from tests.http.servers import LIGHT, events, wait_for
 
 OFTEN_SNAPSHOTTING = [
@@ -16,7 +18,7 @@ OFTEN_SNAPSHOTTING = [
     "-c",
     "from driftline.adapters.live.learner import Learner;"
     "Learner.snapshot_due = property(lambda learner: learner.journal_bytes > 0);"
-    "from driftline.adapters.cli import main; main()",
+    "from driftline.adapters.cli import cli, main; main()",
 ]
 
 
@@ -68,9 +70,37 @@ def test_a_clean_stop_keeps_the_state_and_its_settings(start, refusal, tmp_path)
     assert "in use by another server" in refusal(*LIGHT)
     assert server.stop() == 0
     assert len(list((tmp_path / "state").glob("snapshot-*"))) == 1
-    assert "--target is 'z', but the stored state was made with 'y'" in refusal("--target", "z")
-    assert "--model" in refusal("--model", "hoeffding")
+    assert "task cannot change from classify" in refusal("--task", "regress")
+    assert "must differ" in refusal("--target", "id")
     assert start("--model", "linear").status() == before
+
+
+def test_a_restart_with_other_options_keeps_the_rows(start, tmp_path, capsys):
+    server, rows = start(*LIGHT), events(400)
+    server.post("/predict", rows[:300])
+    waiting = server.post("/predict", [{"id": row["id"], "a": row["a"]} for row in rows[300:]])
+    server.kill()
+    start("--model", "hoeffding", "--detector", "adwin", "--columns", "b=ignore").kill()
+    server = start()
+    assert server.post("/predict", rows[300:]) == waiting
+    assert (server.status()["labels"], server.status()["pending_rows"]) == (400, 0)
+    cli.main(["state", "show", str(tmp_path / "state"), "--json"], standalone_mode=False)
+    shown = json.loads(capsys.readouterr().out)
+    assert (shown["labels"], shown["settings"]["model"]) == (400, "hoeffding")
+    assert shown["columns"] == {"a": "numeric"}
+    assert sum("Changed model" in event["summary"] for event in shown["events"]) == 1
+
+
+def test_a_backtests_waiting_rows_meet_their_labels_after_a_warm_start(start, tmp_path):
+    rows = [row | {"id": f"order-{row['id']}"} for row in events(1_500)]
+    unlabelled = [row | {"y": None} for row in rows[500:]]
+    pl.DataFrame(rows[:500] + unlabelled).write_csv(tmp_path / "orders.csv")
+    arguments = ["backtest", tmp_path / "orders.csv", *LIGHT, "--save", tmp_path / "saved"]
+    cli.main(list(map(str, arguments)), standalone_mode=False)
+    server = start("--warm-start", tmp_path / "saved")
+    server.post("/labels", [{"id": row["id"], "y": row["y"]} for row in rows[500:]])
+    status = server.status()
+    assert (status["labels"], status["pending_rows"], status["early_labels"]) == (1_500, 0, 0)
 
 
 def test_a_bound_can_be_changed_on_an_existing_state(start):
@@ -102,7 +132,7 @@ def test_a_warm_start_serves_the_saved_model(start, refusal, tmp_path):
     loop = Stealthy("linear", "inactive", target="y")
     loop.process(rows, None, [row["id"] for row in rows], [row["y"] for row in rows])
     loop.save(saved)
-    assert "--model" in refusal("--warm-start", str(saved), "--model", "hoeffding")
+    assert "task cannot" in refusal("--warm-start", str(saved), "--task", "regress")
     start("--warm-start", saved, "--id-field", "key").kill()
     answer = start().post("/predict", {"key": 1, "a": 0.3, "b": 0.1})
     assert answer["probabilities"] == loop.predict_one({"a": 0.3, "b": 0.1}).probabilities

@@ -19,11 +19,11 @@ from confluent_kafka.admin import AdminClient, NewTopic
 from benchmarks import kafka_traffic as traffic
 from driftline.adapters.kafka.clients import choose_client
 from driftline.adapters.kafka.layout import ensure_topics
-from driftline.adapters.kafka.replica import read_loop
+from driftline.adapters.kafka.replica import read_pipeline
 from driftline.adapters.kafka.worker import Worker
-from driftline.adapters.live.start import new_loop
+from driftline.adapters.live.start import new_pipeline
 from driftline.adapters.settings import Settings
-from driftline.pipeline.options import Options
+from driftline.core.options import Options
 
 ROOT = Path(__file__).parents[2]
 PATIENCE = int(
@@ -54,7 +54,7 @@ class ThreadWorker:
 
     def __init__(self, settings):
         given = settings.given_of(Options)
-        start = partial(new_loop, settings.of(Options), given, settings.warm_start)
+        start = partial(new_pipeline, given, settings.warm_start)
         self.worker = Worker(settings, choose_client(settings), start, given)
         self._stop, self._is_joined = threading.Event(), False
         pool = ThreadPoolExecutor(1)
@@ -199,7 +199,7 @@ class Pipeline:
         return worker
 
     def loop(self, shard=0):
-        return read_loop(self.settings(shard=shard))
+        return read_pipeline(self.settings(shard=shard))
 
     def close(self):
         for worker in self._workers:

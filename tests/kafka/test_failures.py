@@ -13,7 +13,7 @@ from kafka import KafkaAdminClient
 
 from driftline.adapters.kafka.clients.base import Outage
 from driftline.adapters.kafka.store import TopicStore
-from driftline.pipeline.training.fit import FitJob
+from driftline.adapters.live.fits import FitProcess
 from tests.kafka.checks import assert_as_if_uninterrupted, assert_exactly_once
 from tests.kafka.pipeline import ADAPTIVE, PATIENCE, wait_until
 
@@ -74,7 +74,7 @@ def test_kill_9_between_any_two_steps_of_a_commit_a_snapshot_or_a_restore(pipeli
 def test_kill_9_during_a_fit_and_around_a_swap(pipeline):
     pipeline.create()
     pipeline.send(pipeline.traffic(8_000))
-    crash(pipeline, {"before": "driftline.pipeline.training.fit.FitResult.to_bytes"}, **ADAPTIVE)
+    crash(pipeline, {"before": f"{LIVE}.fits.FitProcess.run"}, **ADAPTIVE)
     crash(pipeline, {"after": "driftline.pipeline.stealthy.Stealthy.install"}, **ADAPTIVE)
     pipeline.drain(**ADAPTIVE)
     assert_exactly_once(pipeline, 8_000)
@@ -208,14 +208,14 @@ def test_a_worker_that_overruns_the_poll_interval_loses_its_shard_and_rejoins(
 
 def test_predictions_go_on_during_a_fit_that_outlasts_the_poll_interval(pipeline, monkeypatch):
     monkeypatch.setattr(f"{KAFKA}.clients.base.POLL_INTERVAL_SECONDS", 8)
-    run, began, release = FitJob.run, threading.Event(), threading.Event()
+    run, began, release = FitProcess.run, threading.Event(), threading.Event()
 
-    def slow_run(job):
+    def slow_run(process, job):
         began.set()
         release.wait(PATIENCE)
-        return run(job)
+        return run(process, job)
 
-    monkeypatch.setattr(FitJob, "run", slow_run)
+    monkeypatch.setattr(FitProcess, "run", slow_run)
     pipeline.create()
     messages = pipeline.traffic(4_000, drift_every=2_000)
     pipeline.send(messages[:6_000])
@@ -234,16 +234,16 @@ def test_predictions_go_on_during_a_fit_that_outlasts_the_poll_interval(pipeline
 
 
 def test_a_fit_that_crashes_is_an_event_and_one_that_is_orphaned_is_redone(pipeline, monkeypatch):
-    run, calls, release = FitJob.run, itertools.count(), threading.Event()
+    run, calls, release = FitProcess.run, itertools.count(), threading.Event()
 
-    def troubled_run(job):
+    def troubled_run(process, job):
         if (call := next(calls)) == 0:
             release.wait(PATIENCE)
         elif call == 1:
             raise MemoryError("no room")
-        return run(job)
+        return run(process, job)
 
-    monkeypatch.setattr(FitJob, "run", troubled_run)
+    monkeypatch.setattr(FitProcess, "run", troubled_run)
     pipeline.create()
     messages = pipeline.traffic(6_000, drift_every=2_000)
     pipeline.send(messages[:6_000])

@@ -4,17 +4,19 @@ import json
 from contextlib import closing
 
 import numpy as np
+import polars as pl
 import pytest
 from confluent_kafka import TopicPartition
 from confluent_kafka.admin import NewPartitions
 
 from benchmarks import kafka_traffic as traffic
 from driftline import Stealthy
+from driftline.adapters.cli import cli
 from driftline.adapters.kafka.replica import Replica, send_command
 from driftline.adapters.live.journal import Command
 from driftline.core.errors import DriftlineError, SettingError, StateError
 from tests.kafka.checks import assert_exactly_once
-from tests.kafka.pipeline import ADAPTIVE, STEADY, wait_until
+from tests.kafka.pipeline import ADAPTIVE, PATIENCE, STEADY, wait_until
 
 
 def delete_before(pipeline, role, offset):
@@ -124,11 +126,34 @@ def test_the_group_offsets_may_expire_but_the_state_may_not_vanish(pipeline):
     assert len(pipeline.read("predictions")) == 600
 
 
-def test_settings_that_contradict_the_state_are_refused(pipeline):
+def test_a_restart_with_another_model_keeps_the_rows_and_the_state_can_be_exported(
+    pipeline, capsys
+):
     pipeline.create()
+    messages = pipeline.traffic(1_000)
+    pipeline.send(messages[:1_500])
     pipeline.drain()
-    with pytest.raises(SettingError, match="--model is 'linear'"):
-        pipeline.drain(model="linear")
+    with pytest.raises(SettingError, match="task cannot change"):
+        pipeline.drain(task="regress")
+    pipeline.send(messages[1_500:])
+    pipeline.drain(model="linear")
+    assert_exactly_once(pipeline, 1_000)
+    (notice,) = pipeline.read("drift")
+    assert "Changed model from 'hoeffding' to 'linear'" in notice["summary"]
+    assert pipeline.read("predictions")[-1]["model_version"] == 1
+    output = pipeline.folder / "rows.parquet"
+    cli.main(["state", "show", "--json", *pipeline.flags()], standalone_mode=False)
+    assert json.loads(capsys.readouterr().out)["labels"] == 1_000
+    cli.main(["state", "export", f"--output={output}", *pipeline.flags()], standalone_mode=False)
+    assert pl.read_parquet(output)["y"].count() == 1_000
+
+
+def test_the_file_of_a_warm_start_is_not_read_once_there_is_state(pipeline):
+    pipeline.create()
+    pipeline.send(pipeline.traffic(300))
+    pipeline.drain()
+    worker = pipeline.spawn(warm_start=pipeline.folder / "deleted", stop_at_end=True)
+    assert worker.wait(PATIENCE) == 0, worker.output
 
 
 def test_a_bound_can_be_changed_on_an_existing_state(pipeline):
@@ -186,12 +211,12 @@ def test_a_replica_follows_the_worker_through_snapshots_and_swaps(pipeline, monk
 
         def has_caught_up():
             with replica.lock:
-                return replica.ready() and replica.loop.status() == committed.status()
+                return replica.ready() and replica.stealthy.status() == committed.status()
 
         wait_until(has_caught_up)
     rows = [event for event, _ in traffic.stream(50, 50, seed=1)]
     assert committed.status().retrains >= 1
-    assert list(replica.loop.peek(rows)) == list(committed.peek(rows))
+    assert list(replica.stealthy.peek(rows)) == list(committed.peek(rows))
 
 
 def test_commands_reach_the_worker_and_outlive_it(pipeline):

@@ -5,12 +5,15 @@ import psutil
 import pytest
 
 from driftline import Stealthy
-from driftline.adapters.live.fit_process import FitProcess
-from driftline.adapters.live.fits import BackgroundFit, fit_here
+from driftline.adapters.live.fits import BackgroundFit, FitProcess
+from driftline.adapters.live.journal import Install
 from tests.http.servers import LIGHT, Server, events, wait_for
 
 
 class Endless:
+    def __init__(self, job):
+        self.failed = job.failed
+
     def run(self):
         time.sleep(3_600)
 
@@ -25,14 +28,14 @@ def job():
 def test_a_killed_child_fails_its_fit_and_the_next_gives_the_same_model_as_here(job):
     with contextlib.closing(FitProcess()) as fits:
         child = fits.start()
-        fit = BackgroundFit(job, lambda _: fits(Endless()))
+        fit = BackgroundFit(Endless(job), fits)
         wait_for(fits._turn.locked)
         time.sleep(0.1)
         child.kill()
         wait_for(lambda: fit.done)
         assert fit.result.outcome == "failed"
         assert "its process ended" in fit.result.summary
-        assert fits(job) == fit_here(job)
+        assert fits.run(job) == Install.of(job.run())
 
 
 def test_the_child_does_not_outlive_a_killed_server(tmp_path):

@@ -1,5 +1,7 @@
+import copy
 import json
 import threading
+from functools import partial
 
 import pytest
 
@@ -7,12 +9,14 @@ from driftline import Stealthy
 from driftline.adapters.codecs.answers import encode_each
 from driftline.adapters.codecs.messages import Batch, Decoder
 from driftline.adapters.live import learner as learner_module
-from driftline.adapters.live.journal import Command
+from driftline.adapters.live.journal import Adjust, Command, Install
 from driftline.adapters.live.learner import Learner
 from driftline.adapters.live.prometheus import Metrics
 from driftline.core.errors import SettingError, StateError
 from driftline.pipeline.training.fit import FitJob
+from driftline.policies import Moment
 from tests.http.servers import events, wait_for
+from tests.pipeline.streams import flipping
 
 
 class MemoryStore:
@@ -29,9 +33,16 @@ class MemoryStore:
         self.state, self.entries = state, []
 
 
+class InThisProcess:
+    """Stands in for the child process, so that a test can reach into a fit."""
+
+    def run(self, job):
+        return Install.of(job.run())
+
+
 def open_learner(store, model="linear", detector="inactive"):
     options = {"policy": "rolling", "period": 100, "background_fits": True}
-    return Learner(store, lambda: Stealthy(model, detector, **options), Metrics())
+    return Learner(store, lambda: Stealthy(model, detector, **options), Metrics(), InThisProcess())
 
 
 def batch_of(rows):
@@ -43,7 +54,7 @@ def batch_of(rows):
 
 def finish_fit(learner):
     wait_for(lambda: learner.fit_ready)
-    learner.tend()
+    learner.poll_fits()
 
 
 @pytest.mark.parametrize(("model", "detector"), [("linear", "inactive"), ("auto", "auto")])
@@ -52,8 +63,8 @@ def test_a_replay_rebuilds_the_loop_without_fitting_or_reporting(model, detector
     learner = open_learner(store, model, detector)
     for start in range(0, 900, 150):
         learner.process(batch_of(events(120, start)))
-        learner.tend()
-        learner.loop.status()  # looking at the loop is not journaled, so it must change nothing
+        learner.poll_fits()
+        learner.stealthy.status()  # looking at the loop is not journaled, so it must change nothing
         learner.process(batch_of([*events(30, start + 120), {"id": 0, "a": "bad"}]), skip_bad=True)
         finish_fit(learner)
         if start == 300:
@@ -64,10 +75,68 @@ def test_a_replay_rebuilds_the_loop_without_fitting_or_reporting(model, detector
     monkeypatch.delattr(FitJob, "run")
     restored = open_learner(store)
     assert restored.new_events() == []
-    assert restored.loop.events == learner.loop.events
-    assert restored.loop.status() == learner.loop.status()
+    assert restored.stealthy.events == learner.stealthy.events
+    assert restored.stealthy.status() == learner.stealthy.status()
     later = batch_of(events(200, 900))
     assert encode_each(restored.process(later)) == encode_each(learner.process(later))
+
+
+def journal_of_many_fits(store, **options):
+    """Returns the learner, and the answers that it served, of which the last 50 wait."""
+    learner, answers = (
+        Learner(
+            store, partial(Stealthy, background_fits=True, **options), Metrics(), InThisProcess()
+        ),
+        [],
+    )
+    rows = drifting(3_000)
+    for row in rows[-50:]:
+        del row["y"]
+    for start in range(0, len(rows), 20):
+        answers += learner.process(batch_of(copy.deepcopy(rows[start : start + 20])))
+        learner.poll_fits()
+        if learner.fitting:
+            finish_fit(learner)
+    learner.new_events()
+    return learner, rows, answers
+
+
+def drifting(size):
+    x, y = flipping(size, size // 2)
+    return [{"id": n, "a": a, "b": b, "y": int(y[n])} for n, (a, b, _) in enumerate(x.tolist())]
+
+
+@pytest.mark.parametrize("change", ["refits later", "model", "detector", "policy"])
+@pytest.mark.parametrize("model", ["auto", "linear"])
+def test_a_replay_under_other_code_loses_nothing(model, change, monkeypatch):
+    store = MemoryStore()
+    learner, rows, answers = journal_of_many_fits(store, model=model)
+    before = learner.stealthy
+    assert before.status().model_version >= 6
+    assert before.status().drifts
+    if change == "refits later":
+        policy = type(before.engine.parts.policy)
+        due = policy.next_fit
+        monkeypatch.setattr(policy, "next_fit", lambda *a: Moment(int(1.1 * due(*a).labels)))
+    else:
+        monkeypatch.setattr(type(getattr(before.engine.parts, change)), "revision", 99)
+    after = open_learner(store).stealthy
+    assert after.versions() == before.versions()
+    assert after.status() == before.status()
+    reported = [event for event in after.events if "revision" not in event.summary]
+    assert reported == before.events
+    assert list(after.predict([{"id": row["id"]} for row in rows])) == answers
+    after.label([row["id"] for row in rows[-50:]], [0] * 50)
+    assert after.status().labels == 3_000
+
+
+def test_a_change_of_settings_is_journaled_and_reported():
+    store = MemoryStore()
+    learner, _, _ = journal_of_many_fits(store, target="y")
+    learner.command(Adjust({"model": "linear"}))
+    assert "Changed model" in learner.new_events()[-1].summary
+    restored = open_learner(store).stealthy
+    assert restored.to_bytes() == learner.stealthy.to_bytes()
 
 
 def test_a_refused_order_is_not_journaled():
@@ -84,7 +153,7 @@ def test_a_crashed_fit_is_an_event(monkeypatch):
     monkeypatch.setattr(FitJob, "run", crash)
     learner = open_learner(MemoryStore())
     learner.process(batch_of(events(150)))
-    learner.tend()
+    learner.poll_fits()
     finish_fit(learner)
     assert learner.new_events()[-1].outcome == "failed"
     assert learner.process(batch_of(events(1, 150)))[0].prediction is not None
@@ -95,12 +164,12 @@ def test_serving_goes_on_during_a_fit_and_an_orphaned_one_starts_again(monkeypat
     monkeypatch.setattr(FitJob, "run", lambda job: release.wait() and run(job))
     learner = open_learner(store)
     learner.process(batch_of(events(150)))
-    learner.tend()
+    learner.poll_fits()
     assert len(learner.process(batch_of(events(10, 150)))) == 10
     learner.close()
     release.set()
     successor = open_learner(store)
-    successor.tend()
+    successor.poll_fits()
     finish_fit(successor)
     assert [event.outcome for event in successor.new_events()] == ["swapped"]
 

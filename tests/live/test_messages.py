@@ -31,7 +31,7 @@ def test_an_event_splits_into_row_id_and_label_and_survives_the_journal(row, id,
     has_label = DECODER.add_event(batch, json.dumps({**row, "id": id, "y": label}).encode())
     assert has_label == (label is not None)
     assert batch == Batch([row], [id], *[[part] * has_label for part in (id, label, 1)])
-    assert repr(unpack(pack(batch))) == repr(batch)
+    assert repr(unpack(pack(batch, []))[0]) == repr(batch)
 
 
 @given(st.binary() | messages, st.integers(0, 60), st.binary(max_size=2), st.none() | st.binary())
@@ -81,7 +81,7 @@ def test_nesting_is_refused_just_past_the_limit_whatever_the_text_holds():
 
 def test_a_huge_integer_survives_the_journal():
     for batch in Batch([{"x": 10**30}], [2**64]), ColumnBatch({"x": [10**30]}, [1], [], [], []):
-        assert unpack(pack(batch)) == batch
+        assert unpack(pack(batch, []))[0] == batch
 
 
 def test_the_key_stands_in_for_a_missing_id():

@@ -30,7 +30,7 @@ def orders(size=600, names=("fine", "fraud")):
 
 
 def stream(stealthy, rows, labels):
-    ids = range(stealthy.loop.rows, stealthy.loop.rows + len(rows))
+    ids = range(stealthy.engine.rows, stealthy.engine.rows + len(rows))
     return stealthy.process(rows, None, ids, labels, range(1, len(rows) + 1))
 
 

@@ -55,7 +55,7 @@ def play(stealthy, rows, labels, arrivals, cuts, between=lambda stealthy: stealt
 
 def at_once(stealthy, x, y):
     """Each label comes right after its row."""
-    ids = list(range(stealthy.loop.rows, stealthy.loop.rows + len(y)))
+    ids = list(range(stealthy.engine.rows, stealthy.engine.rows + len(y)))
     return stealthy.process(x, ids, ids, y, list(range(1, len(y) + 1)))
 
 

@@ -142,7 +142,7 @@ def test_categories_past_the_limit_share_a_code():
     stealthy = Stealthy("linear", "inactive", history_size=1, reporting=True)
     stealthy.predict({"user": [f"u{i}" for i in range(limits.MAX_CATEGORIES + 50)]})
     assert stealthy.diagnostics()[0]["features"] == {"user": "(other)"}
-    assert len(stealthy.loop.schema.categories[0]) == limits.MAX_CATEGORIES + 1
+    assert len(stealthy.engine.converter.schema.categories[0]) == limits.MAX_CATEGORIES + 1
 
 
 @pytest.fixture(scope="module", params=["auto", "linear"])

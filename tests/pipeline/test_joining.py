@@ -69,7 +69,7 @@ def test_one_very_late_label_outlives_any_number_of_labelled_rows():
     at_once(stealthy, np.zeros((30_000, 1)), np.zeros(30_000))
     stealthy.label_one("slow", 30_001)
     assert stealthy.predict_one([0]).prediction == 1
-    assert stealthy.loop.pending.rows.size < 15_000
+    assert stealthy.engine.served.rows.size < 15_000
 
 
 def test_what_the_bounds_drop_is_counted_and_announced():

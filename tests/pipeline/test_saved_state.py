@@ -49,18 +49,38 @@ def leaves(tree):
 
 @settings(max_examples=150)
 @given(st.randoms(use_true_random=True))
-def test_a_state_of_the_wrong_shape_is_refused_at_loading(saved, random):
+def test_an_array_of_the_wrong_shape_is_refused_if_durable_and_else_rebuilt(saved, random):
     state = archive.read(io.BytesIO(saved))
+    rebuildable = [state["parts"], *(kept["model"]["part"] for kept in state["versions"]["kept"])]
+    in_parts = {id(tree) for part in rebuildable for tree, _ in leaves(part)}
     arrays = [(tree, key) for tree, key in leaves(state) if isinstance(tree[key], np.ndarray)]
-    tree, key = random.choice(arrays)
+    if is_durable := random.random() < 0.8:
+        unused = (state["training"]["class_buffer"], state["training"]["first_rows"])
+        in_parts |= set(map(id, unused))
+        arrays = [(t, k) for t, k in arrays if k not in ("history_features", "member_predictions")]
+    tree, key = random.choice([(t, k) for t, k in arrays if (id(t) in in_parts) != is_durable])
     tree[key] = random.choice([tree[key][None], tree[key].astype(np.complex64), "text", None])
-    with pytest.raises(StateError):
-        Stealthy.from_bytes(archive.to_bytes(state))
+    if is_durable:
+        with pytest.raises(StateError):
+            Stealthy.from_bytes(archive.to_bytes(state))
+    else:
+        opened = Stealthy.from_bytes(archive.to_bytes(state))
+        assert opened.status() == Stealthy.from_bytes(saved).status()
+        assert opened.predict_one({"a": 1.0}).prediction in opened.classes
+
+
+def test_running_out_of_memory_is_not_called_damage(saved, monkeypatch):
+    def fail(*arguments, **options):
+        raise MemoryError
+
+    monkeypatch.setattr(np.lib.format, "read_array", fail)
+    with pytest.raises(MemoryError, match="memory ran out"):
+        Stealthy.from_bytes(saved)
 
 
 def test_an_index_out_of_range_is_refused(saved):
     state = archive.read(io.BytesIO(saved))
-    state["loop"]["trainer"]["window"]["rows"]["y"][0] = 99
+    state["labelled_rows"]["label"][0] = 99
     with pytest.raises(StateError, match="a stored class is out of range"):
         Stealthy.from_bytes(archive.to_bytes(state))
 

@@ -23,7 +23,7 @@ def run(data):
 def test_the_sums_match_the_rows():
     data = stream()
     result = run(data)
-    kept = result.stealthy.loop.timeline
+    kept = result.stealthy.engine.timeline
     assert kept.rows.span == kept.labels.span == 64
 
     def sums(values):
@@ -47,12 +47,12 @@ def test_the_sums_do_not_depend_on_when_the_loop_is_looked_at():
         pieces, label_delay=DELAY, stealthy=stealthy, on_piece=lambda _: stealthy.status()
     )
     np.testing.assert_equal(
-        stealthy.loop.timeline.state(), run(data).stealthy.loop.timeline.state()
+        stealthy.engine.timeline.save(), run(data).stealthy.engine.timeline.save()
     )
 
 
 def test_a_damaged_span_is_refused():
-    state = Timeline().state()
-    state["rows"]["span"] = 0
+    state = Timeline().save()
+    state["row_span"] = 0
     with pytest.raises(StateError, match="span"):
-        Timeline().restore(state)
+        Timeline().load(state)

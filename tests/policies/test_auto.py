@@ -16,7 +16,7 @@ def run(stream, policy="auto", **options):
 
 
 def chosen(result):
-    candidate, trust = result.stealthy.loop.trainer.policy.choice
+    candidate, trust = result.stealthy.engine.trainer.policy.choice
     return candidate.aim if trust > 0.5 else "equal"
 
 
@@ -65,7 +65,7 @@ def test_without_a_period_it_spends_no_fit_where_nothing_is_promising(monkeypatc
     monkeypatch.setattr(Linear, "fit", lambda *both: fits.append(fit(*both)))
     stream = cyclic_stream(40, 500, (0,))
     auto = run(stream)
-    assert auto.stealthy.loop.trainer.policy.review_at > 20_000  # a review took place
+    assert auto.stealthy.engine.trainer.policy.review_at > 20_000  # a review took place
     assert len(fits) == len(auto.fits)
     assert auto.metrics == run(stream, Pace()).metrics
 

@@ -101,7 +101,7 @@ def test_trust_ends_with_the_cycle():
     stream = cyclic_stream(26, PERIOD, (0, 1) * 12 + (1, 0))
     for periods, trusted in ((24, True), (25, False)):
         head = {name: column[: periods * PERIOD] for name, column in stream.columns.items()}
-        candidate, trust = run(head, "ddgda").stealthy.loop.trainer.policy.choice
+        candidate, trust = run(head, "ddgda").stealthy.engine.trainer.policy.choice
         assert (candidate.aim == "forecast" and trust > 0) == trusted
 
 
@@ -117,7 +117,7 @@ def test_changing_the_future_changes_no_earlier_prediction(policy, delay):
     changed["target"][cut - 1 - delay :] *= -50  # none has arrived when row `cut` - 1 is predicted
     changed["x0"][cut:] += 100
     first, second = (run(one, policy, label_delay=delay) for one in (columns, changed))
-    assert first.stealthy.loop.trainer.policy.choice[1] == 1
+    assert first.stealthy.engine.trainer.policy.choice[1] == 1
     np.testing.assert_array_equal(predictions(first)[:cut], predictions(second)[:cut])
     assert not np.array_equal(predictions(first)[cut:], predictions(second)[cut:])
 
@@ -150,7 +150,7 @@ def test_a_live_worker_that_restarts_every_period_serves_the_same(policy):
         for again in (False, True)
     )
     assert steady == restarted
-    assert last.loop.trainer.policy.choice[1] == 1
+    assert last.engine.trainer.policy.choice[1] == 1
 
 
 def weigh(policy, rows, layout, now=np.nan):
@@ -218,7 +218,7 @@ def test_the_columns_that_matter_are_found_among_many():
 
 def test_its_memory_is_bounded_and_checked_when_restored():
     columns = cyclic_stream(30, PERIOD).columns
-    policy = run(columns, "ddgda", policy_settings={"memory": 10}).stealthy.loop.trainer.policy
+    policy = run(columns, "ddgda", policy_settings={"memory": 10}).stealthy.engine.trainer.policy
     state = policy.state()
     memory = state["forecaster"]["memory"]
     assert len(memory["grams"]) == 10

@@ -50,7 +50,7 @@ def test_comparisons_and_drift_searches_are_drawn(visit, tmp_path):
     assert MARKUP in tab.locator(".key").all_text_contents()
     assert f"2. {MARKUP}" in tab.locator("td").all_inner_texts()
 
-    page = report.detect_page("data", result.stealthy.loop.timeline, [])
+    page = report.detect_page("data", result.stealthy.engine.timeline, [])
     tab = visit(saved(tmp_path, report.render(page)))
     assert tab.inner_text("h1") == "No drifts in 6,000 rows."
     assert (tab.locator(".strip").count(), tab.locator("canvas").count()) == (4, 0)

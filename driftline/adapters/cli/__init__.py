@@ -10,19 +10,21 @@ from typing import Any, NoReturn
 
 import click
 
+from driftline.adapters.cli.text import printable
 from driftline.core.errors import DriftlineError, SettingError, unknown
 
 # Each command is the attribute of that name in the module given here.
 COMMANDS = {
-    "demo": ("backtest", "Watch the loop recover from drift on a generated stream."),
-    "backtest": ("backtest", "Run a file through the loop and score what it predicted."),
+    "demo": ("backtest", "Watch a model recover from drift on a generated stream."),
+    "backtest": ("backtest", "Run a file through the engine and score what it predicted."),
     "compare": ("compare", "Backtest several configurations on one file and rank them."),
     "detect": ("detect", "Find where a file's columns drift; needs no labels."),
     "serve": ("serve", "Serve predictions and take labels over HTTP."),
     "topics": ("kafka", "Create a pipeline's Kafka topics."),
     "replay": ("kafka", "Send a file's rows and labels to Kafka."),
-    "run": ("kafka", "Run the loop on Kafka topics."),
-    "models": ("models", "List, roll back, pin or retrain the models of a running loop."),
+    "run": ("kafka", "Run a pipeline on Kafka topics."),
+    "models": ("models", "List, roll back, pin or retrain the models of a running pipeline."),
+    "state": ("state", "Look into a saved state, or export its rows."),
 }
 FAILED, MISUSED, INTERRUPTED = 1, 2, 130
 
@@ -80,11 +82,6 @@ def main(arguments: Sequence[str] | None = None) -> NoReturn:
         _fail("out of memory", FAILED)
     except click.Abort:
         _fail("interrupted", INTERRUPTED)
-
-
-def printable(text: str) -> str:
-    """Users' text with its line breaks and terminal controls spelt out."""
-    return "".join(char if char.isprintable() else repr(char)[1:-1] for char in text)
 
 
 def _is_interrupt(error: BaseException | None) -> bool:

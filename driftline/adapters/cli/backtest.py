@@ -1,7 +1,6 @@
 """`driftline backtest` and `driftline demo`."""
 
 from contextlib import ExitStack
-from itertools import chain
 from typing import TYPE_CHECKING
 
 import click
@@ -13,8 +12,8 @@ from driftline.adapters.settings import Settings
 from driftline.adapters.settings.files import BacktestSettings, FileSettings
 from driftline.core.atomic import atomic_write
 from driftline.core.errors import SettingError
+from driftline.core.options import Options
 from driftline.core.spans import parse_span
-from driftline.pipeline.options import Options
 
 if TYPE_CHECKING:
     from driftline.adapters.files.table import FileTable
@@ -83,13 +82,13 @@ def demo(settings: Settings) -> None:
 
 def _run(settings: Settings, table: "FileTable") -> "BacktestResult":
     from driftline.adapters.files.predictions import PredictionWriter
-    from driftline.evaluation.backtest import backtest, rehearse
+    from driftline.evaluation.backtest import backtest
+    from driftline.pipeline.warm_up import warm_up
 
     stealthy, pieces = settings.stealthy(**table.options), table.pieces()
     with ExitStack() as stack:
         advance = stack.enter_context(progress("Backtesting", table.size))
-        first = next(pieces)
-        rehearse(stealthy, first)
+        warm_up(stealthy)
         writer = None
         if settings.predictions:
             output = stack.enter_context(atomic_write(settings.predictions))
@@ -101,7 +100,7 @@ def _run(settings: Settings, table: "FileTable") -> "BacktestResult":
             advance(len(piece.truth))
 
         return backtest(
-            chain([first], pieces),
+            pieces,
             label_delay=settings.label_delay,
             beta=settings.beta,
             top_k=settings.top_k,

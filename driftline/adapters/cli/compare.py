@@ -12,8 +12,8 @@ from driftline.adapters.settings import Settings
 from driftline.adapters.settings.compare import CompareSettings
 from driftline.adapters.settings.files import FileSettings
 from driftline.core.errors import SettingError
+from driftline.core.options import Options
 from driftline.core.spans import parse_span
-from driftline.pipeline.options import Options
 
 HEADER = b"# Chosen by driftline compare. Use it with --config.\n"
 

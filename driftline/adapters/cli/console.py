@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from driftline.adapters.cli import printable
+from driftline.adapters.cli.text import printable
 from driftline.adapters.settings import Settings
 
 if TYPE_CHECKING:

@@ -8,7 +8,7 @@ from driftline.adapters.files.writing import check_outputs, write_atomically
 from driftline.adapters.settings import Settings
 from driftline.adapters.settings.detect import DetectSettings
 from driftline.adapters.settings.files import FileSettings
-from driftline.pipeline.options import Options
+from driftline.core.options import Options
 
 
 @click.command()
@@ -27,9 +27,9 @@ def detect(settings: Settings, file: str) -> None:
     from driftline.adapters import report
     from driftline.adapters.cli.summary import print_detection, print_json
     from driftline.evaluation.detect import detect
-    from driftline.pipeline.components import chosen_detector
+    from driftline.pipeline.components import chosen
 
-    detector = chosen_detector(settings)
+    detector = chosen("detector", settings)
     with (
         announcing_compilation(),
         read_table(file, settings) as table,

@@ -11,7 +11,7 @@ from driftline.adapters.kafka.layout import ensure_topics
 from driftline.adapters.settings import Settings
 from driftline.adapters.settings.files import FileSettings
 from driftline.adapters.settings.kafka import TopicSettings, WorkerSettings
-from driftline.pipeline.options import Options
+from driftline.core.options import Options
 
 _REPLAY = ("target", "time", "task", "columns", "id_field", "id_prefix", "label_delay", "rate")
 _RUN = ("warm_start", "host", "port", "token", "log_level")

@@ -23,7 +23,7 @@ _HEADINGS = ("version", "state", "from row", "reason", "rows", "check rows", "lo
 
 @click.group()
 def models() -> None:
-    """List, roll back, pin or retrain the models of a running loop.
+    """List, roll back, pin or retrain the models of a running pipeline.
 
     Name a server by --state, --url or --port, or a Kafka pipeline by --bootstrap and --name.
     """
@@ -100,16 +100,17 @@ def _ask_folder(settings: Settings, folder: Path, order: Order | None) -> list[A
     """Through the server that holds the folder, or else in the folder itself."""
     from driftline.adapters.http.run import ADDRESS_FILE, open_service
     from driftline.adapters.http.store import FolderInUse, holds_state
+    from driftline.adapters.live.fits import FitProcess
     from driftline.adapters.live.journal import Command
     from driftline.adapters.live.prometheus import Metrics
 
     if not holds_state(folder):
         raise StateError(f"{folder} holds no state of a server")
     try:
-        with open_service(settings, Metrics()) as service:
+        with open_service(settings, Metrics(), FitProcess()) as service:
             if order is not None:
                 service.command(Command(*order))
-            return service.loop.versions()
+            return service.stealthy.versions()
     except FolderInUse:
         if url := (folder / ADDRESS_FILE).read_text():
             return _ask_server(url, settings.token, order)
@@ -117,11 +118,11 @@ def _ask_folder(settings: Settings, folder: Path, order: Order | None) -> list[A
 
 
 def _ask_kafka(settings: Settings, order: Order | None) -> list[Any]:
-    from driftline.adapters.kafka.replica import read_loop, send_command
+    from driftline.adapters.kafka.replica import read_pipeline, send_command
     from driftline.adapters.live.journal import Command
 
-    loop = read_loop(settings) if order is None else send_command(settings, Command(*order))
-    return loop.versions()
+    stealthy = read_pipeline(settings) if order is None else send_command(settings, Command(*order))
+    return stealthy.versions()
 
 
 def _print_table(versions: list[dict[str, Any]]) -> None:

@@ -7,7 +7,7 @@ from driftline.adapters.settings import Settings
 from driftline.adapters.settings.kafka import Connection
 from driftline.adapters.settings.serve import DEFAULT_PORT, ServeSettings
 from driftline.core.errors import SettingError
-from driftline.pipeline.options import Options
+from driftline.core.options import Options
 
 
 @click.command()
@@ -32,6 +32,6 @@ def serve(settings: Settings) -> None:
 
             run_server(settings, listener)
         else:
-            from driftline.adapters.http.replica import run_replica
+            from driftline.adapters.kafka.follower import run_replica
 
             run_replica(settings, listener)

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import click
 import msgspec
 
-from driftline.adapters.cli import printable
+from driftline.adapters.cli.text import printable
 from driftline.adapters.report import wording
 from driftline.adapters.report.page import Table
 from driftline.evaluation.demo import Demo

@@ -9,7 +9,6 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route, Router
 
-from driftline.adapters.codecs.answers import Answer
 from driftline.adapters.codecs.messages import Batch, Decoder
 from driftline.adapters.http import openapi
 from driftline.adapters.http.batching import RequestBatcher, id_maker, read_batch, read_body
@@ -18,6 +17,7 @@ from driftline.adapters.http.replies import Refusal, json_reply
 from driftline.adapters.live.journal import Action, Command
 from driftline.adapters.live.prometheus import Metrics
 from driftline.core.errors import DataError, SettingError
+from driftline.pipeline.output import Prediction
 
 
 class _Choice(msgspec.Struct, forbid_unknown_fields=True):
@@ -31,7 +31,7 @@ class Api:
         self,
         source: Source,
         metrics: Metrics,
-        serve: Callable[[Batch], list[Answer]],
+        serve: Callable[[Batch], list[Prediction]],
         command: Callable[[Command], None] | None,
     ) -> None:
         self._batcher, self._command = RequestBatcher(serve), command
@@ -39,7 +39,7 @@ class Api:
 
     @cached_property
     def _decoder(self) -> Decoder:
-        options = self._pages.shard().loop.options
+        options = self._pages.shard().stealthy.options
         return Decoder(options.id_field, str(options.target), id_maker())
 
     def router(self) -> Router:

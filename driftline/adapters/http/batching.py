@@ -8,10 +8,10 @@ from typing import Any
 
 from starlette.requests import Request
 
-from driftline.adapters.codecs.answers import Answer
 from driftline.adapters.codecs.messages import Batch, Rejected, check_nesting, parse, surely_shallow
 from driftline.adapters.http.replies import Refusal
 from driftline.core.errors import DataError, RowError
+from driftline.pipeline.output import Prediction
 
 MAX_REQUEST_BYTES = 8 << 20
 MAX_REQUEST_OBJECTS = 50_000
@@ -64,12 +64,12 @@ class RequestBatcher:
     `serve` answers a batch's rows, or raises and changes nothing.
     """
 
-    def __init__(self, serve: Callable[[Batch], list[Answer]]) -> None:
+    def __init__(self, serve: Callable[[Batch], list[Prediction]]) -> None:
         self._serve = serve
-        self._waiting: list[tuple[Batch, asyncio.Future[list[Answer]]]] = []
+        self._waiting: list[tuple[Batch, asyncio.Future[list[Prediction]]]] = []
         self._objects = 0
 
-    def submit(self, batch: Batch) -> "asyncio.Future[list[Answer]]":
+    def submit(self, batch: Batch) -> "asyncio.Future[list[Prediction]]":
         loop = asyncio.get_running_loop()
         if not self._waiting:
             loop.call_soon(self._flush)
@@ -86,7 +86,7 @@ class RequestBatcher:
         if group:
             self._answer(group)
 
-    def _answer(self, group: list[tuple[Batch, "asyncio.Future[list[Answer]]"]]) -> None:
+    def _answer(self, group: list[tuple[Batch, "asyncio.Future[list[Prediction]]"]]) -> None:
         merged = Batch()
         for batch, _ in group:
             merged.extend(batch)

@@ -1,4 +1,4 @@
-"""The read-only pages of any live loop: health, metrics, status, models and the dashboard."""
+"""The read-only pages of any live pipeline: health, metrics, status, models and the dashboard."""
 
 import threading
 from collections.abc import Mapping
@@ -19,11 +19,11 @@ from driftline.pipeline.stealthy import Stealthy
 
 class Shard(Protocol):
     @property
-    def loop(self) -> Stealthy: ...
+    def stealthy(self) -> Stealthy: ...
 
     @property
     def lock(self) -> AbstractContextManager[Any]:
-        """Held by whoever changes the loop."""
+        """Held by whoever changes the pipeline."""
 
 
 class Source(Protocol):
@@ -32,7 +32,7 @@ class Source(Protocol):
     def ready(self) -> bool: ...
 
     def shards(self) -> Mapping[int, Shard]:
-        """The loops held now: none on a standby, or during a restore."""
+        """The pipelines held now: none on a standby, or during a restore."""
 
 
 class Pages:
@@ -76,19 +76,19 @@ class Pages:
     def models(self, request: Request) -> Response:
         shard = self.shard(request.query_params.get("shard"))
         with shard.lock:
-            return json_reply(shard.loop.versions())
+            return json_reply(shard.stealthy.versions())
 
     def dashboard(self, request: Request) -> Response:
         shard = self.shard(request.query_params.get("shard"))
         with shard.lock:
-            page = report.live_page(shard.loop, f"predicting {shard.loop.options.target}")
+            page = report.live_page(shard.stealthy, f"predicting {shard.stealthy.options.target}")
         return HTMLResponse(report.render(page), headers=PAGE_HEADERS)
 
     def _statuses(self) -> dict[int, Status]:
         statuses = {}
         for number, shard in dict(self._source.shards()).items():
             with shard.lock:
-                statuses[number] = shard.loop.status()
+                statuses[number] = shard.stealthy.status()
         return statuses
 
     def shard(self, number: str | None = None) -> Shard:

@@ -10,10 +10,10 @@ from starlette.responses import HTMLResponse, Response
 from starlette.routing import BaseRoute, Mount, Route
 from starlette.staticfiles import StaticFiles
 
-from driftline.adapters.codecs.answers import Answer
 from driftline.adapters.codecs.messages import Decoder
 from driftline.adapters.http.batching import MAX_REQUEST_BYTES, MAX_REQUEST_OBJECTS
 from driftline.adapters.http.replies import PAGE_HEADERS, Problem, json_reply
+from driftline.pipeline.output import Prediction
 
 _PAGE = """<!doctype html>
 <html lang="en">
@@ -60,7 +60,7 @@ def routes(decoder: Callable[[], Decoder], writable: bool) -> list[BaseRoute]:
 
 def describe(id_field: str, target: str, writable: bool) -> dict[str, Any]:
     (answer, problem), schemas = msgspec.json.schema_components(
-        [Answer, Problem], ref_template="#/components/schemas/{name}"
+        [Prediction, Problem], ref_template="#/components/schemas/{name}"
     )
     fields = {
         id_field: {"type": ["string", "integer"]},

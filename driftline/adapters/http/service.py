@@ -1,4 +1,4 @@
-"""The learning server: a journaled loop that undoes whatever it could not write down."""
+"""The learning server: a journaled pipeline that undoes whatever it could not write down."""
 
 import contextlib
 import logging
@@ -7,15 +7,16 @@ import threading
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
-from driftline.adapters.codecs.answers import Answer, answers
+from driftline.adapters.codecs.answers import answers
 from driftline.adapters.codecs.messages import Batch
 from driftline.adapters.http.replies import Refusal
 from driftline.adapters.http.store import FolderStore
-from driftline.adapters.live.fits import Fitter
+from driftline.adapters.live.fits import FitProcess
 from driftline.adapters.live.journal import Command
 from driftline.adapters.live.learner import Learner
 from driftline.adapters.live.prometheus import Metrics
 from driftline.core.errors import DataError, SettingError
+from driftline.pipeline.output import Prediction
 from driftline.pipeline.stealthy import Stealthy
 
 log = logging.getLogger(__name__)
@@ -24,22 +25,22 @@ _STORE_ERRORS = (OSError, sqlite3.Error)
 
 
 class Service:
-    """All calls that change the loop come from one thread. Others read it under `lock`."""
+    """All calls that change the pipeline come from one thread. Others read it under `lock`."""
 
     def __init__(
-        self, store: FolderStore, start: Callable[[], Stealthy], metrics: Metrics, fitter: Fitter
+        self, store: FolderStore, start: Callable[[], Stealthy], metrics: Metrics, fits: FitProcess
     ) -> None:
         self.lock = threading.Lock()
         self._store = store
-        self._restore = lambda: Learner(store, start, metrics, fitter)
+        self._restore = lambda: Learner(store, start, metrics, fits)
         self._learner = self._restore()
-        self._learner.anchor()
+        self._learner.ensure_snapshot()
         self._disk_problem: str | None = None
         self._failure: BaseException | None = None
 
     @property
-    def loop(self) -> Stealthy:
-        return self._learner.loop
+    def stealthy(self) -> Stealthy:
+        return self._learner.stealthy
 
     def healthy(self) -> bool:
         return self._failure is None
@@ -53,7 +54,7 @@ class Service:
     def adopt(self, given: Mapping[str, Any]) -> None:
         self._learner.adopt(given)
 
-    def serve(self, batch: Batch) -> list[Answer]:
+    def serve(self, batch: Batch) -> list[Prediction]:
         with self._changing():
             predictions = self._learner.process(batch)
         return answers(predictions)
@@ -62,16 +63,16 @@ class Service:
         with self._changing():
             self._learner.command(command)
 
-    def tend(self) -> None:
+    def poll(self) -> None:
         """Look after fits and snapshots. Raises if the server cannot go on."""
         if self._failure is not None:
             raise self._failure
         with contextlib.suppress(Refusal), self._changing():
-            self._learner.tend()
+            self._learner.poll_fits()
             if self._learner.snapshot_due and not self._store.writing_snapshot:
                 self._learner.snapshot(self._store.snapshot_in_background)
 
-    def look_around(self) -> None:
+    def report_or_recover(self) -> None:
         """Log new events, or see whether a full disk has room again."""
         if self._disk_problem is None:
             with contextlib.suppress(Refusal), self._changing():
@@ -97,14 +98,14 @@ class Service:
             try:
                 yield
             except (DataError, SettingError):
-                raise  # the loop refused before it changed anything
+                raise  # the pipeline refused before it changed anything
             except _STORE_ERRORS as error:
                 self._disk_problem = f"the journal cannot be written: {error}"
                 log.error(self._disk_problem)
                 self._undo()
                 raise self._unavailable() from None
             except Exception as error:
-                log.exception("the loop failed; restoring it from the journal")
+                log.exception("the pipeline failed; restoring it from the journal")
                 self._undo()
                 raise Refusal(500, f"internal error: {type(error).__name__}") from None
 

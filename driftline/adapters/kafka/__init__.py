@@ -1,1 +1,1 @@
-"""The loop on Kafka topics, exactly once. docs/kafka.md explains the design."""
+"""The pipeline on Kafka topics, exactly once. docs/kafka.md explains the design."""

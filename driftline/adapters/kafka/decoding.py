@@ -1,4 +1,4 @@
-"""A slice of messages as one call of the loop."""
+"""A slice of messages as one call of the pipeline."""
 
 from collections.abc import Callable
 from functools import lru_cache

@@ -1,4 +1,4 @@
-"""The worker's Prometheus metrics, beside those of the loop."""
+"""The worker's Prometheus metrics, beside those of the pipeline."""
 
 from prometheus_client import Counter, Gauge
 

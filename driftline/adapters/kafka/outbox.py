@@ -23,7 +23,7 @@ _encode = msgspec.json.Encoder().encode
 class Outbox:
     def __init__(self, learner: Learner, topics: Topics, shard: int) -> None:
         self._learner, self._topics, self._shard = learner, topics, shard
-        options = learner.loop.options
+        options = learner.stealthy.options
         self._decoder = Decoder(options.id_field, str(options.target))
         self.records: defaultdict[str, list[tuple[bytes, bytes]]] = defaultdict(list)
 
@@ -40,7 +40,6 @@ class Outbox:
         for refusal in predictions.rejected:
             source = (labels if refusal.is_label else events)[refusal.index]
             self._dead_letter(source, Rejected(refusal.reason, refusal.field))
-        self.collect_events()  # now, since the loop keeps only so many
 
     def collect_events(self) -> None:
         for event in self._learner.new_events():

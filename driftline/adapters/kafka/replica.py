@@ -20,8 +20,7 @@ from driftline.adapters.kafka.clients.base import (
 )
 from driftline.adapters.kafka.frames import Frame
 from driftline.adapters.kafka.store import StateReader, Stopped
-from driftline.adapters.live.journal import Command, apply, replay
-from driftline.adapters.live.start import live_loop
+from driftline.adapters.live.journal import Command, obey, reopened, replay
 from driftline.adapters.settings.kafka import Connection
 from driftline.core.errors import DriftlineError, SettingError, StateError
 from driftline.pipeline.stealthy import Stealthy
@@ -32,14 +31,14 @@ READ_SECONDS, COMMAND_SECONDS = 300.0, 30.0
 
 
 class Replica:
-    """A copy of one shard's loop that follows the journal. It writes nothing and never fits.
+    """A copy of one shard's pipeline that follows the journal. It writes nothing and never fits.
 
-    While the brokers are away it keeps the last loop that it had.
+    While the brokers are away it keeps the last pipeline that it had.
     """
 
     def __init__(self, connection: Connection) -> None:
-        self.loop: Stealthy | None = None
-        self.lock = threading.Lock()  # held while the loop changes
+        self.stealthy: Stealthy | None = None
+        self.lock = threading.Lock()  # held while the pipeline changes
         self.error: Exception | None = None  # what has ended the following for good
         self.offsets: Offsets | None = None  # how far the worker had read, once caught up
         self.client = choose_client(connection)
@@ -59,7 +58,7 @@ class Replica:
         self._thread.start()
 
     def ready(self) -> bool:
-        return self.loop is not None and self.error is None
+        return self.stealthy is not None and self.error is None
 
     def wait_for(self, reached: Callable[[Offsets], bool], seconds: float) -> bool:
         deadline = time.monotonic() + seconds
@@ -95,25 +94,25 @@ class Replica:
         with closing(StateReader(self.client, admin, self._partition)) as reader:
             end = admin.offsets([self._partition], "stable")[self._partition]
             # A new copy catches up out of sight, so that answers never go back in time.
-            loop, offsets = _advance(None, {}, reader.up_to(end, self._stop))
+            stealthy, offsets = _advance(None, {}, reader.up_to(end, self._stop))
             backoff.reset()
             frames: list[Frame] = []
             while not self._stop.is_set():
                 with self.lock:
-                    loop, offsets = _advance(loop, offsets, frames)
-                    self.loop, self.offsets = loop or self.loop, offsets
+                    stealthy, offsets = _advance(stealthy, offsets, frames)
+                    self.stealthy, self.offsets = stealthy or self.stealthy, offsets
                 frames = reader.poll(0.2)
 
 
-def read_loop(connection: Connection) -> Stealthy:
-    """The shard's loop as last committed."""
+def read_pipeline(connection: Connection) -> Stealthy:
+    """The shard's pipeline as last committed."""
     with closing(Replica(connection)) as replica:
         return _catch_up(replica, connection)
 
 
 def send_command(connection: Connection, command: Command) -> Stealthy:
-    """Have the shard's worker carry out a command. Returns the loop as it is afterwards."""
-    apply(read_loop(connection), command)  # on a copy, so that a refusal is explained here
+    """Have the shard's worker carry out a command. Returns the pipeline as it is afterwards."""
+    obey(read_pipeline(connection), command)  # on a copy, so that a refusal is explained here
     commands = Partition(connection.topics.commands, connection.shard)
     with closing(Replica(connection)) as replica:
         with closing(replica.client.admin()) as admin, closing(replica.client.writer()) as writer:
@@ -121,31 +120,31 @@ def send_command(connection: Connection, command: Command) -> Stealthy:
             writer.send(commands.topic, [record], commands.number)
             writer.flush()
             end = admin.offsets([commands], "end")[commands]
-        loop = _catch_up(replica, connection)
+        stealthy = _catch_up(replica, connection)
         if not replica.wait_for(lambda offsets: offsets.get(commands, 0) >= end, COMMAND_SECONDS):
             raise DriftlineError(
                 f"no worker of {connection.name} has taken the command in {COMMAND_SECONDS:g} s; "
                 f"it waits in {commands.topic} for the next one"
             )
-        return replica.loop or loop
+        return replica.stealthy or stealthy
 
 
 def _catch_up(replica: Replica, connection: Connection) -> Stealthy:
     replica.start()
     if not replica.wait_for(lambda offsets: True, READ_SECONDS):
         raise Outage(f"could not read {connection.topics.state} in {READ_SECONDS:g} s")
-    if replica.loop is None:
+    if replica.stealthy is None:
         raise StateError(f"{connection.name} has no model yet; start a worker with `driftline run`")
-    return replica.loop
+    return replica.stealthy
 
 
 def _advance(
-    loop: Stealthy | None, offsets: Offsets, frames: Iterable[Frame]
+    stealthy: Stealthy | None, offsets: Offsets, frames: Iterable[Frame]
 ) -> tuple[Stealthy | None, Offsets]:
     for frame in frames:
-        if loop is None:
-            loop = live_loop(frame.body)
+        if stealthy is None:
+            stealthy = reopened(frame.body)
         else:
-            replay(loop, frame.body)
+            replay(stealthy, frame.body)
         offsets = frame.position.by_partition
-    return loop, offsets
+    return stealthy, offsets

@@ -5,15 +5,17 @@ import signal
 import threading
 from contextlib import ExitStack, closing
 from functools import partial
+from typing import Any
 
 from driftline.adapters.kafka.clients import choose_client
 from driftline.adapters.kafka.layout import ensure_topics
 from driftline.adapters.kafka.worker import Worker
 from driftline.adapters.live.logs import log_as_json
-from driftline.adapters.live.rehearsal import rehearse, shorten_pauses
-from driftline.adapters.live.start import new_loop
+from driftline.adapters.live.start import new_pipeline, shorten_pauses
 from driftline.adapters.settings import Settings
-from driftline.pipeline.options import Options
+from driftline.core.options import Options
+from driftline.pipeline.stealthy import Stealthy
+from driftline.pipeline.warm_up import warm_up
 
 log = logging.getLogger(__name__)
 
@@ -21,8 +23,10 @@ log = logging.getLogger(__name__)
 def run_worker(settings: Settings) -> None:
     stop = _stop_on_signals()
     client, given = choose_client(settings), settings.given_of(Options)
-    start = partial(new_loop, settings.of(Options), given, settings.warm_start)
-    options = start().options  # bad settings are refused before the brokers are asked anything
+    start = partial(new_pipeline, given, settings.warm_start)
+    # Bad settings are refused before the brokers are asked anything. A warm start's file is read
+    # only once a shard turns out to have no state.
+    sample = start() if settings.warm_start is None else _sample(given)
     worker = Worker(settings, client, start, given)
     with ExitStack() as resources:
         fields: dict[str, object] = {"name": settings.name, "client": settings.client}
@@ -37,9 +41,18 @@ def run_worker(settings: Settings) -> None:
         log_as_json(settings.log_level.upper())
         fields |= {"shards": layout.shards, "created_topics": created}
         log.info("starting", extra={"fields": fields})
-        rehearse(options)
+        log.info("loading the model's code; the first start on a machine compiles it")
+        worker.fits.start()
+        warm_up(sample)
         shorten_pauses()
         worker.run(stop)
+
+
+def _sample(given: dict[str, Any]) -> Stealthy:
+    """Only the parts, since other options may rest on those in the warm start's file."""
+    return Stealthy(
+        **{name: given[name] for name in ("model", "detector", "task") if name in given}
+    )
 
 
 def _stop_on_signals() -> threading.Event:

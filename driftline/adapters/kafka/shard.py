@@ -16,6 +16,7 @@ from driftline.adapters.kafka.merge import Capacity, MergedReader
 from driftline.adapters.kafka.offsets import starting_offsets
 from driftline.adapters.kafka.outbox import Outbox
 from driftline.adapters.kafka.store import TopicStore
+from driftline.adapters.live.fits import FitProcess
 from driftline.adapters.live.learner import Learner
 from driftline.adapters.settings.kafka import WorkerSettings
 from driftline.core.spans import parse_seconds
@@ -23,7 +24,7 @@ from driftline.pipeline.stealthy import Stealthy
 
 log = logging.getLogger(__name__)
 
-SLICE_MESSAGES = 2_048  # handed to the loop at a time; a fit can start or land between slices
+SLICE_MESSAGES = 2_048  # handed to the pipeline at a time; a fit can start or land between slices
 LINGER_SECONDS = 0.05  # the least time from one transaction to the next, short of a backlog
 BATCH_SECONDS = 0.1  # the most work in one transaction
 IDLE_SECONDS = 0.1
@@ -39,9 +40,10 @@ class Context(NamedTuple):
     settings: WorkerSettings
     client: Client
     metrics: WorkerMetrics
+    fits: FitProcess
     membership: Callable[[], Any]
-    new_loop: Callable[[], Stealthy]
-    given: Mapping[str, Any]  # the loop's options that the user chose
+    new_pipeline: Callable[[], Stealthy]
+    given: Mapping[str, Any]  # the pipeline's options that the user chose
 
 
 class Shard:
@@ -52,7 +54,7 @@ class Shard:
     ) -> None:
         self._context, self._number, self._stop = context, number, stop
         settings, client = context.settings, context.client
-        self.lock = threading.Lock()  # held while the loop is in use
+        self.lock = threading.Lock()  # held while the pipeline is in use
         self.is_at_end = False
         self._admin = admin = resources.enter_context(closing(client.admin()))
         self._layout = layout = read_layout(admin, settings.topics)
@@ -62,9 +64,9 @@ class Shard:
             client, admin, Partition(layout.topics.state, number), stop
         )
         self._learner = Learner(
-            store, context.new_loop, context.metrics, work_per_snapshot=WORK_PER_SNAPSHOT
+            store, context.new_pipeline, context.metrics, context.fits, WORK_PER_SNAPSHOT
         )
-        self.loop = self._learner.loop
+        self.stealthy = self._learner.stealthy
         self._learner.adopt(context.given)
         saved = None if store.is_new else store.position
         offsets = starting_offsets(admin, settings, layout, number, saved)
@@ -134,7 +136,7 @@ class Shard:
         if learner.snapshot_due and not store.is_snapshotting:
             learner.snapshot()
         deadline = time.monotonic() + BATCH_SECONDS
-        while not self._tend_fits() and self._feed_slice(self._capacity()):
+        while not self._poll_fits() and self._feed_slice(self._capacity()):
             if time.monotonic() > deadline:
                 break
 
@@ -151,11 +153,11 @@ class Shard:
         return True
 
     def _capacity(self) -> Capacity:
-        options, (rows, labels) = self.loop.options, self.loop.room()
+        options, (rows, labels) = self.stealthy.options, self.stealthy.room()
         size = min(SLICE_MESSAGES, (min(options.max_pending, options.max_early_labels) + 1) // 2)
         return Capacity(size, for_events=rows >= size, for_labels=labels >= size)
 
-    def _tend_fits(self) -> bool:
+    def _poll_fits(self) -> bool:
         """Install a finished fit and start the next. Returns whether to wait for that one.
 
         A backlog can be read faster than a model is fitted, and would all be answered by a stale
@@ -163,7 +165,7 @@ class Shard:
         """
         learner = self._learner
         was_fitting = learner.fitting and not learner.fit_ready
-        learner.tend()
+        learner.poll_fits()
         if was_fitting or not learner.fitting:
             return False
         lag, before = self._reader.lag.total(), self._lag_at_last_fit

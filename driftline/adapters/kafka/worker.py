@@ -16,6 +16,7 @@ from driftline.adapters.kafka.clients.base import Client, GroupMember, OffsetLos
 from driftline.adapters.kafka.gauges import WorkerMetrics
 from driftline.adapters.kafka.shard import Context, Shard
 from driftline.adapters.kafka.store import Stopped
+from driftline.adapters.live.fits import FitProcess
 from driftline.adapters.settings.kafka import WorkerSettings
 from driftline.core.errors import DriftlineError
 from driftline.pipeline.stealthy import Stealthy
@@ -74,7 +75,7 @@ class ShardThread(threading.Thread):
         seconds, metrics = time.monotonic() - self.last_active, self._shared.metrics
         metrics.restores.labels(self._number).inc()
         metrics.restore_seconds.labels(self._number).set(seconds)
-        rows = shard.loop.status().predictions
+        rows = shard.stealthy.status().predictions
         fields = {"shard": self._number, "seconds": round(seconds, 3), "predictions": rows}
         log.info("serving the shard", extra={"fields": fields})
 
@@ -84,12 +85,12 @@ class Worker:
         self,
         settings: WorkerSettings,
         client: Client,
-        new_loop: Callable[[], Stealthy],
+        new_pipeline: Callable[[], Stealthy],
         given: Mapping[str, Any],
     ) -> None:
-        self.metrics = WorkerMetrics()
+        self.metrics, self.fits = WorkerMetrics(), FitProcess()
         self._settings, self._client = settings, client
-        self._new_loop, self._given = new_loop, given
+        self._new_pipeline, self._given = new_pipeline, given
         self._threads: dict[int, ShardThread] = {}
         self._is_connected = False
 
@@ -102,11 +103,12 @@ class Worker:
             settings,
             self._client,
             self.metrics,
+            self.fits,
             member.membership,
-            self._new_loop,
+            self._new_pipeline,
             self._given,
         )
-        with closing(member):
+        with closing(member), closing(self.fits):
             try:
                 self._follow_group(member, context, stop)
             finally:

@@ -27,7 +27,7 @@ _MAX_OTHER_CURVES = 5
 
 def backtest_page(name: str, result: BacktestResult, notes: Sequence[str] = ()) -> Page:
     error, baseline = (format_error(e, wording.is_rate(result)) for e in wording.errors(result))
-    labels = result.stealthy.loop.labels
+    labels = result.stealthy.engine.labels
     tiles = [
         Tile(_measure(wording.is_rate(result)), error, f"last label: {baseline}"),
         Tile("Rows", f"{result.rows:,}", f"{labels:,} labelled"),
@@ -106,7 +106,7 @@ def detect_page(
 def live_page(stealthy: Stealthy, title: str) -> Page:
     status, events = stealthy.status(), stealthy.events
     page = _stealthy_page("Live", title, stealthy, events)
-    view = TimelineView(stealthy.loop.timeline)
+    view = TimelineView(stealthy.engine.timeline)
     errors = view.mean_error(MODEL), view.mean_error(LAST_LABEL)
     state = "pinned" if status.pinned else "a fit is under way" if status.fitting else "serving"
     recent = format_error(status.rolling_error, page.is_rate)
@@ -131,7 +131,10 @@ def live_page(stealthy: Stealthy, title: str) -> Page:
 
 
 def _stealthy_page(kind: str, title: str, stealthy: Stealthy, events: Sequence[Event]) -> Page:
-    view, is_rate = TimelineView(stealthy.loop.timeline), stealthy.loop.targets.task != "regress"
+    view, is_rate = (
+        TimelineView(stealthy.engine.timeline),
+        stealthy.engine.converter.targets.task != "regress",
+    )
     fits = [event for event in events if isinstance(event, Fit)]
     notices = [[f"{e.row:,}", e.summary] for e in events if isinstance(e, Notice)][-_MAX_FITS:]
     usual = "Commonest class" if is_rate else "Mean label"
@@ -185,7 +188,7 @@ def _versions(fits: Sequence[Fit]) -> Table:
 
 
 def _other_curve(name: str, result: BacktestResult) -> Curve:
-    return Curve(name, "rival", TimelineView(result.stealthy.loop.timeline).errors(MODEL))
+    return Curve(name, "rival", TimelineView(result.stealthy.engine.timeline).errors(MODEL))
 
 
 def _measure(is_rate: bool) -> str:

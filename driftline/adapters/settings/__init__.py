@@ -14,8 +14,8 @@ from driftline.adapters.settings.kafka import KafkaSettings
 from driftline.adapters.settings.serve import ServeSettings
 from driftline.adapters.settings.text import flag, from_text, variable
 from driftline.core.errors import SettingError, unknown
+from driftline.core.options import Options
 from driftline.core.settings import setting_types
-from driftline.pipeline.options import Options
 
 if TYPE_CHECKING:
     from driftline.pipeline.stealthy import Stealthy

@@ -6,27 +6,26 @@ from typing import Any
 
 import numpy as np
 
-from driftline.core.rows import CATEGORICAL
-from driftline.core.state import State, Stateful
-from driftline.inputs.schema import Schema
+from driftline.core.options import Options
+from driftline.core.rows import CATEGORICAL, Layout
 from driftline.pipeline.monitoring.monitor import Findings
 from driftline.pipeline.monitoring.recent import RecentRows, row_errors
-from driftline.pipeline.options import Options
 from driftline.pipeline.output import spelt
 
 _REPORTED_ROWS = 10_000  # with `reporting` and no `history_size`
 
 
-class Diagnostics(Stateful):
-    def __init__(self, options: Options, schema: Schema) -> None:
+class Diagnostics:
+    def __init__(self, options: Options) -> None:
         self.size = options.history_size or (_REPORTED_ROWS if options.reporting else 0)
-        self._reporting, self._schema = options.reporting, schema
-        self.entries: OrderedDict[int, dict[str, Any]] = OrderedDict()
+        self._reporting = options.reporting
+        self._entries: OrderedDict[int, dict[str, Any]] = OrderedDict()
 
-    def observe(self, scene: RecentRows, findings: Findings, classes: list[Any]) -> None:
-        rows = scene.served.take(slice(scene.served.size - scene.new_rows, None))
+    def observe(self, recent: RecentRows, findings: Findings) -> None:
+        classes = recent.layout.labels
+        rows = recent.served.take(slice(recent.served.size - recent.new_rows, None))
         for index in range(max(rows.size - self.size, 0), rows.size):
-            entry = self.entries[int(rows.number[index])] = {
+            entry = self._entries[int(rows.number[index])] = {
                 "row": int(rows.number[index]),
                 "prediction": spelt(float(rows.chosen[index]), classes),
                 "model_version": int(rows.version[index]),
@@ -34,33 +33,34 @@ class Diagnostics(Stateful):
                 "signal": _stronger(None, findings.row_signals, index),
             }
             if self._reporting:
-                entry |= {"features": self._features(rows.x[index]), "label": None}
-            if len(self.entries) > self.size:
-                self.entries.popitem(last=False)
-        rows = scene.labelled.take(slice(scene.labelled.size - scene.new_labels, None))
-        errors = row_errors(rows, scene.layout.classes).tolist()
+                entry |= {"features": _features(rows.x[index], recent.layout), "label": None}
+            if len(self._entries) > self.size:
+                self._entries.popitem(last=False)
+        rows = recent.labelled.take(slice(recent.labelled.size - recent.new_labels, None))
+        errors = row_errors(rows, recent.layout.classes).tolist()
         for index, number in enumerate(rows.number.tolist()):
-            if entry := self.entries.get(number, {}):
+            if entry := self._entries.get(number, {}):
                 entry["error"] = spelt(errors[index], [])
                 entry["signal"] = _stronger(entry["signal"], findings.label_signals, index)
                 if self._reporting:
                     entry["label"] = spelt(float(rows.y[index]), classes)
 
-    def state(self) -> State:
-        return {"entries": list(self.entries.values())}
+    def save(self) -> list[dict[str, Any]]:
+        return [dict(entry) for entry in self._entries.values()]
 
-    def restore(self, state: State) -> None:
-        self.entries = OrderedDict((entry["row"], entry) for entry in state["entries"])
+    def load(self, entries: list[dict[str, Any]]) -> None:
+        kept = entries[max(len(entries) - self.size, 0) :]
+        self._entries = OrderedDict((entry["row"], entry) for entry in kept)
 
-    def _features(self, x: np.ndarray) -> dict[str, Any]:
-        schema = self._schema
-        return {
-            schema.names[place]: (
-                schema.categories[place][int(cell)] if schema.kinds[place] == CATEGORICAL else cell
-            )
-            for place, cell in enumerate(x.tolist())
-            if not math.isnan(cell)
-        }
+
+def _features(x: np.ndarray, layout: Layout) -> dict[str, Any]:
+    return {
+        name: values[int(cell)] if kind == CATEGORICAL else cell
+        for name, kind, values, cell in zip(
+            layout.names, layout.kinds, layout.values, x.tolist(), strict=True
+        )
+        if not math.isnan(cell)
+    }
 
 
 def _stronger(signal: int | None, signals: np.ndarray | None, index: int) -> int | None:

@@ -58,20 +58,20 @@ class IncidentTracker(Stateful):
         self.last_alarm, self.last_since = -1, 0  # these move on while a gradual change does
         self.columns: list[int] = []
 
-    def continues(self, sighting: LocatedAlarm, excerpt: Excerpt) -> bool:
+    def continues(self, alarm: LocatedAlarm, excerpt: Excerpt) -> bool:
         """Whether this alarm is about the last incident's change."""
-        if self.row < 0 or sighting.is_exact:
+        if self.row < 0 or alarm.is_exact:
             return False
-        if sighting.began_by(self.last_alarm):
+        if alarm.began_by(self.last_alarm):
             return True
-        if not self._goes_on(sighting, excerpt):
+        if not self._goes_on(alarm, excerpt):
             return False
-        self.last_alarm, self.last_since = sighting.row, sighting.since
+        self.last_alarm, self.last_since = alarm.row, alarm.since
         return True
 
-    def _goes_on(self, sighting: LocatedAlarm, excerpt: Excerpt) -> bool:
+    def _goes_on(self, alarm: LocatedAlarm, excerpt: Excerpt) -> bool:
         """Whether a feature of the last incident has kept moving, with no step."""
-        row, since, _, _, columns, _ = sighting
+        row, since, _, _, columns, _ = alarm
         if not columns or columns[0] not in self.columns[:_NAMED]:
             return False
         rows = slice(max(self.last_since - excerpt.first, 0), row + 1 - excerpt.first)
@@ -80,15 +80,20 @@ class IncidentTracker(Stateful):
         is_numeric = not excerpt.layout.categorical[columns[0]]
         return is_numeric and is_ramp(excerpt.x[rows, columns[0]], may_bend=is_slow)
 
-    def open(self, sighting: LocatedAlarm, excerpt: Excerpt) -> Explained:
-        explained = self.explain(sighting, excerpt)
-        self.row = self.last_alarm = sighting.row
+    def open(self, alarm: LocatedAlarm, excerpt: Excerpt) -> Explained:
+        explained = self._explain(alarm, excerpt)
+        self.row = self.last_alarm = alarm.row
         self.since = self.last_since = explained.drift.since
         self.columns = list(dict.fromkeys(explained.certain))
         return explained
 
-    def explain(self, sighting: LocatedAlarm, excerpt: Excerpt) -> Explained:
-        row, since, source, detector, blamed, is_exact = sighting
+    def add_columns(self, alarm: LocatedAlarm, excerpt: Excerpt) -> Drift:
+        """The last incident, so far seen in the errors alone, now shows in features."""
+        drift, self.columns = self._explain(alarm, excerpt)
+        return drift
+
+    def _explain(self, alarm: LocatedAlarm, excerpt: Excerpt) -> Explained:
+        row, since, source, detector, blamed, is_exact = alarm
         x, first, layout = excerpt
         drift = Drift(row, since, source, detector, [layout.names[column] for column in blamed])
         guess = since if since < row or is_exact else row - _UNDATED

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from driftline.core.options import Options
 from driftline.core.rows import CLOCK, Layout, Rows
 from driftline.core.state import Stateful
 from driftline.detectors import Detector
@@ -11,8 +12,8 @@ from driftline.pipeline.events import Drift, Notice
 from driftline.pipeline.monitoring.harm import add_harm, assess
 from driftline.pipeline.monitoring.incidents import Excerpt, IncidentTracker, LocatedAlarm, moves
 from driftline.pipeline.monitoring.recent import RecentRows, row_errors
-from driftline.pipeline.options import Options
-from driftline.pipeline.window import HISTORY
+from driftline.pipeline.row_store import HISTORY
+from driftline.state import parts, schema
 
 _REFERENCE = 50  # regression errors whose mean says what a large error is
 _PATIENCE = 1_000  # rows in which the column to watch should have appeared
@@ -27,24 +28,27 @@ class Findings(NamedTuple):
 
 
 class _Raised(NamedTuple):
-    sighting: LocatedAlarm
-    labels: int  # how many of the scene's had arrived
+    located: LocatedAlarm
+    labels: int  # how many of the recent labels had arrived
     retrain: bool
 
-    def known(self, scene: RecentRows) -> tuple[Rows, Rows]:
-        """The rows and labels at hand at the alarm, whenever the loop happens to look."""
-        rows = self.sighting.row + 1 - int(scene.served.number[0])
+    def known(self, recent: RecentRows) -> tuple[Rows, Rows]:
+        """The rows and labels at hand at the alarm, whenever the engine happens to look."""
+        rows = self.located.row + 1 - int(recent.served.number[0])
         return (
-            scene.served.take(slice(max(rows - HISTORY, 0), rows)),
-            scene.labelled.take(slice(max(self.labels - HISTORY, 0), self.labels)),
+            recent.served.take(slice(max(rows - HISTORY, 0), rows)),
+            recent.labelled.take(slice(max(self.labels - HISTORY, 0), self.labels)),
         )
 
 
 class Monitor(Stateful):
-    saved = ("detector", "desk", "errors_from", "is_unused", "is_harmful", "reference")
+    """Its saved state leaves out the detector's, which is a part of its own."""
+
+    name = "monitor"
+    saved = ("incidents", "errors_from", "is_unused", "is_harmful", "reference")
 
     def __init__(self, detector: Detector, options: Options) -> None:
-        self.detector = detector
+        self.detector, self._options = detector, options
         self._watch = options.watch
         self._per_row: Detector | None = None
         self._per_label: Detector | None = None
@@ -55,14 +59,20 @@ class Monitor(Stateful):
                 self._per_label = watcher
             else:
                 self._per_row = watcher
-        self.desk = IncidentTracker()
+        self.incidents = IncidentTracker()
         self.errors_from = 0  # earlier rows were served by a model that was replaced for cause
         self.is_unused = False  # the last incident is in features that the model does not use
         self.is_harmful = False  # labels have shown that the last incident hurts
         self.reference: list[float] = []
 
     def grow(self, layout: Layout) -> None:
-        (self._per_row or self.detector).grow(layout)
+        if self._per_row and self._per_row.layout.names != layout.names:
+            self._per_row.grow(layout)
+
+    def load(self, saved: schema.Part) -> None:
+        """It only follows the last incident, so it starts again if it cannot read its state."""
+        if parts.restore(Monitor(self.detector, self._options), saved):
+            self.restore(saved["state"])
 
     def restart_errors(self, row: int) -> None:
         """From `row` on, a first model serves, or one that replaced another for cause."""
@@ -70,72 +80,85 @@ class Monitor(Stateful):
         if self._per_label and self._watch == "errors":
             self._per_label.restart()
 
-    def observe(self, scene: RecentRows) -> Findings:
+    def observe(self, recent: RecentRows) -> Findings:
         raised: list[_Raised] = []
         row_signals = label_signals = None
-        if self._per_row and scene.new_rows and scene.layout.width:
-            row_signals = self._watch_rows(self._per_row, scene, raised)
-        if self._per_label and scene.new_labels:
-            label_signals = self._watch_labels(self._per_label, scene, raised)
+        if self._per_row and recent.new_rows and recent.layout.width:
+            row_signals = self._watch_rows(self._per_row, recent, raised)
+        if self._per_label and recent.new_labels:
+            label_signals = self._watch_labels(self._per_label, recent, raised)
         events: list[Drift | Notice] = []
         retrain_from = None
         if self._per_row and self._per_row.watches != "features":
-            events += self._missing_column(scene)
-        for alarm in sorted(raised, key=lambda alarm: alarm.sighting.row):
-            event, since = self._judge(alarm, scene)
+            events += self._missing_column(recent)
+        for alarm in sorted(raised, key=lambda alarm: alarm.located.row):
+            event, since = self._report(alarm, recent)
             events += [event] if event else []
             retrain_from = since if retrain_from is None else retrain_from
         return Findings(events, retrain_from, row_signals, label_signals)
 
-    def _missing_column(self, scene: RecentRows) -> list[Notice]:
-        names, row = scene.layout.names, _PATIENCE - 1
-        is_due = row in scene.served.number[scene.served.size - scene.new_rows :]
+    def prime(self, recent: RecentRows) -> None:
+        """Show a new detector the stored rows. What it finds in them is past, and not reported."""
+        labelled, layout = recent.labelled, recent.layout
+        if self._per_row and recent.new_rows and layout.width:
+            if self._per_row.uses_labels and labelled.size:
+                self._per_row.trained_on(labelled.x, labelled.y if layout.classes else None)
+            self._watch_rows(self._per_row, recent, [])
+        if self._per_label and recent.new_labels:
+            self.reference = []
+            self._watch_labels(self._per_label, recent, [])
+
+    def _missing_column(self, recent: RecentRows) -> list[Notice]:
+        names, row = recent.layout.names, _PATIENCE - 1
+        is_due = row in recent.served.number[recent.served.size - recent.new_rows :]
         if not is_due or self._watch in (*names, "mean"):
             return []
         known = ", ".join(names[:_MOST_NAMES]) + ", ..." * (len(names) > _MOST_NAMES)
         problem = f"Nothing is watched: no row has had a column {self._watch!r}."
         return [Notice(row, f"{problem} The columns are: {known}.")]
 
-    def _judge(self, alarm: _Raised, scene: RecentRows) -> tuple[Drift | Notice | None, int | None]:
+    def _report(
+        self, alarm: _Raised, recent: RecentRows
+    ) -> tuple[Drift | Notice | None, int | None]:
         """What to report, and the row from which to retrain."""
-        sighting, (served, labelled) = alarm.sighting, alarm.known(scene)
-        excerpt = Excerpt(served.x, int(served.number[0]), scene.layout)
+        located, (served, labelled) = alarm.located, alarm.known(recent)
+        excerpt = Excerpt(served.x, int(served.number[0]), recent.layout)
         is_news = alarm.retrain and self.is_unused
-        if not is_news and self.desk.continues(sighting, excerpt):
-            sequel = self._sequel(sighting, excerpt, labelled)
-            return sequel, sighting.since if alarm.retrain else None
-        drift, certain = self.desk.open(sighting, excerpt)
-        self.is_unused = bool(sighting.columns) and not scene.used[certain].any()
-        drift.retrain = not self.is_unused if sighting.columns else alarm.retrain
-        add_harm(drift, served, labelled, scene.layout.classes)
+        if not is_news and self.incidents.continues(located, excerpt):
+            follow_up = self._follow_up(located, excerpt, labelled)
+            return follow_up, located.since if alarm.retrain else None
+        drift, certain = self.incidents.open(located, excerpt)
+        self.is_unused = bool(located.columns) and not recent.used[certain].any()
+        drift.retrain = not self.is_unused if located.columns else alarm.retrain
+        add_harm(drift, served, labelled, recent.layout.classes)
         self.is_harmful = bool(drift.harm and drift.harm.hurts and drift.harm.basis == "labels")
         if self.is_unused:
             drift.summary += " The model does not use what moved, so it is not retrained."
         return drift, drift.since if drift.retrain else None
 
-    def _sequel(self, sighting: LocatedAlarm, excerpt: Excerpt, labelled: Rows) -> Notice | None:
+    def _follow_up(self, located: LocatedAlarm, excerpt: Excerpt, labelled: Rows) -> Notice | None:
         """What a further alarm adds to an incident: the features that moved, or the harm done."""
-        desk = self.desk
-        opening = f"The drift raised at row {desk.row:,}"
-        if sighting.columns and not desk.columns:
-            drift, desk.columns = desk.explain(sighting, excerpt)
-            return Notice(sighting.row, f"{opening} moved {moves(drift)}.")
-        if sighting.source != "errors" or self.is_harmful or not desk.columns:
+        incidents = self.incidents
+        opening = f"The drift raised at row {incidents.row:,}"
+        if located.columns and not incidents.columns:
+            drift = incidents.add_columns(located, excerpt)
+            return Notice(located.row, f"{opening} moved {moves(drift)}.")
+        if located.source != "errors" or self.is_harmful or not incidents.columns:
             return None
         self.is_harmful = True
-        harm = assess(labelled, excerpt.layout.classes, sighting.since)
+        harm = assess(labelled, excerpt.layout.classes, located.since)
         figures = f" {harm.summary}" if harm else ""
-        return Notice(sighting.row, f"{opening} now shows in the errors.{figures}")
+        return Notice(located.row, f"{opening} now shows in the errors.{figures}")
 
     def _watch_rows(
-        self, detector: Detector, scene: RecentRows, raised: list[_Raised]
+        self, detector: Detector, recent: RecentRows, raised: list[_Raised]
     ) -> np.ndarray:
-        rows, names = scene.served.take(slice(-scene.new_rows, None)), scene.layout.names
+        rows, names = recent.served.take(slice(-recent.new_rows, None)), recent.layout.names
         watched: tuple[int, ...] = ()
         if detector.watches == "features":
             signals = detector.observe(rows.x, rows.time, rows.chosen)
         elif self._watch == "mean":
-            x = rows.x[:, np.array(scene.layout.kinds) != CLOCK]
+            x = rows.x[:, np.array(recent.layout.kinds) != CLOCK]
             with np.errstate(invalid="ignore"):
                 signals = detector.update_many(np.nansum(x, axis=1) / (x == x).sum(axis=1))
         elif self._watch in names:
@@ -146,21 +169,21 @@ class Monitor(Stateful):
         for alarm in detector.alarms:
             row, columns = int(rows.number[alarm.position]), watched or alarm.columns
             since = max(row - alarm.age, 0)
-            sighting = LocatedAlarm(row, since, "features", self.detector.name, columns)
-            labels = int(np.searchsorted(scene.labelled.labelled_at, row, side="right"))
-            raised.append(_Raised(sighting, labels, not columns or bool(scene.used[columns[0]])))
+            located = LocatedAlarm(row, since, "features", self.detector.name, columns)
+            labels = int(np.searchsorted(recent.labelled.labelled_at, row, side="right"))
+            raised.append(_Raised(located, labels, not columns or bool(recent.used[columns[0]])))
         return signals
 
     def _watch_labels(
-        self, detector: Detector, scene: RecentRows, raised: list[_Raised]
+        self, detector: Detector, recent: RecentRows, raised: list[_Raised]
     ) -> np.ndarray:
-        labelled, first = scene.labelled, scene.labelled.size - scene.new_labels
+        labelled, first = recent.labelled, recent.labelled.size - recent.new_labels
         rows = labelled.take(slice(first, None))
         values = rows.y
         if self._watch == "errors":
-            values = row_errors(rows, scene.layout.classes)
+            values = row_errors(rows, recent.layout.classes)
             values[rows.number < self.errors_from] = np.nan
-            if detector.binary_errors and not scene.layout.classes:
+            if detector.binary_errors and not recent.layout.classes:
                 values = self._large_errors(values)
         signals = detector.observe(values, rows.time)
         for alarm in detector.alarms:
@@ -168,9 +191,9 @@ class Monitor(Stateful):
                 at = first + alarm.position
                 since = int(labelled.number[max(at - min(alarm.age, HISTORY), 0)])
                 row = int(labelled.labelled_at[at]) - 1
-                sighting = LocatedAlarm(row, since, self._watch, self.detector.name)
-                retrain = bool(labelled.number[at] >= scene.serving_since)
-                raised.append(_Raised(sighting, at + 1, retrain))
+                located = LocatedAlarm(row, since, self._watch, self.detector.name)
+                retrain = bool(labelled.number[at] >= recent.serving_since)
+                raised.append(_Raised(located, at + 1, retrain))
         return signals
 
     def _large_errors(self, errors: np.ndarray) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""What the loop shows to those who watch it: the monitor, the timeline and the diagnostics."""
+"""What the engine shows to its observers: the monitor, the timeline and the diagnostics."""
 
 from typing import NamedTuple
 
@@ -8,11 +8,11 @@ from driftline.core.rows import Layout, Rows
 
 
 class RecentRows(NamedTuple):
-    """Rows and labels since the last look, each after `stores.HISTORY` older ones.
+    """Rows and labels since the last look, each after `row_store.HISTORY` older ones.
 
-    The loop looks at each checkpoint and whenever events are read, so a watcher's results must
+    The engine looks at each checkpoint and whenever events are read, so an observer's results must
     not depend on where looks fall: for an alarm, use only the rows and labels up to it.
-    The layout and the serving model do not change within a scene.
+    The layout and the serving model do not change within them.
     """
 
     layout: Layout

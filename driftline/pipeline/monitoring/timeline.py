@@ -1,11 +1,14 @@
 """A bounded history of the stream, for the report and the dashboard."""
 
+import copy
+
 import numpy as np
 
 from driftline.core.jit import kernel
 from driftline.core.rows import CATEGORICAL, Layout
-from driftline.core.state import Stateful, require, require_within
+from driftline.core.state import like, new_record, require, require_within
 from driftline.pipeline.monitoring.recent import RecentRows
+from driftline.state import schema
 
 BUCKETS = 128
 DELAY_BINS = 40  # bin b holds delays of b binary digits
@@ -19,10 +22,8 @@ CATEGORY_CELLS = 16  # codes share them in turn
 LABELS, DELAY, MODEL, LAST_LABEL, USUAL_LABEL, LABEL_CELLS = 0, 1, 2, 4, 6, 8
 
 
-class Buckets(Stateful):
+class Buckets:
     """Sums over equal spans of row numbers. When they run out, neighbours are merged."""
-
-    saved = ("sums", "span")
 
     def __init__(self, cells: int) -> None:
         self.sums = np.zeros((BUCKETS, cells))
@@ -37,28 +38,25 @@ class Buckets(Stateful):
     def merge(self) -> None:
         self.sums, self.span = self.at_span(2 * self.span), 2 * self.span
 
-    def check(self) -> None:
-        require(0 < self.span < 2**55 and self.span.bit_count() == 1, "the timeline's span is odd")
+    def load(self, sums: np.ndarray, span: int) -> None:
+        require(0 < span < 2**55 and span.bit_count() == 1, "the timeline's span is odd")
+        self.sums, self.span = like(self.sums, sums, "the timeline"), span
 
 
-class Timeline(Stateful):
+class Timeline:
     """Rows and labels have buckets of their own, so no sum depends on how the two interleave."""
-
-    saved = ("rows", "labels", "origins", "delays", "label_sums", "usual")
 
     def __init__(self) -> None:
         self.layout = Layout()
         self.rows, self.labels = Buckets(FIRST_FEATURE), Buckets(LABEL_CELLS)
         self.starts = np.array([FIRST_FEATURE], np.int64)  # of each feature's cells, then the end
-        self.origins = np.zeros(
-            0
-        )  # each feature's first value, taken off so that squares are small
+        self.origins = np.zeros(0)  # each feature's first value, taken off to keep squares small
         self.delays = np.zeros(DELAY_BINS, np.int64)
         self.label_sums = np.zeros(1)  # a count per class, or the sum of the quantities
-        self.usual = np.array([np.nan, 0.0])  # the commonest class or the mean; labels so far
+        self.usual = new_record(label=np.nan, count=0)  # the commonest class, or the mean
 
     def grow(self, layout: Layout) -> None:
-        """Called before the first row, when columns or classes appear, and before `restore`."""
+        """Called before the first row, when columns or classes appear, and before `load`."""
         self.layout = layout
         cells = [CATEGORY_CELLS if kind == CATEGORICAL else NUMERIC_CELLS for kind in layout.kinds]
         self.starts = np.cumsum([FIRST_FEATURE, *cells], dtype=np.int64)
@@ -69,16 +67,16 @@ class Timeline(Stateful):
             self.label_sums, np.zeros(layout.outputs - len(self.label_sums))
         )
 
-    def observe(self, scene: RecentRows) -> None:
+    def observe(self, recent: RecentRows) -> None:
         """Take in the new rows and labels."""
-        if new := scene.new_rows:
-            served = scene.served
+        if new := recent.new_rows:
+            served = recent.served
             self.add_rows(served.x[-new:], served.time[-new:], int(served.number[-new]))
-        if scene.new_labels:
-            rows, labels = scene.labelled, self.labels
+        if recent.new_labels:
+            rows, labels = recent.labelled, self.labels
             fields = rows.number, rows.labelled_at, rows.y, rows.chosen, rows.last_label
             totals = self.delays, self.label_sums, self.usual, self.layout.classes
-            done = rows.size - scene.new_labels
+            done = rows.size - recent.new_labels
             while (done := _add_labels(fields, done, labels.sums, labels.span, totals)) < rows.size:
                 labels.merge()
 
@@ -92,9 +90,42 @@ class Timeline(Stateful):
             rows.merge()
         _add_rows(x, time, first, rows.sums, rows.span, columns)
 
-    def check(self) -> None:
-        if self.layout.classes and not np.isnan(self.usual[0]):
-            require_within(self.usual[0], 0, self.layout.classes, "the commonest class")
+    def recoded(self, layout: Layout) -> "Timeline":
+        """The same history, in which a column that has changed its kind begins anew."""
+        new = copy.copy(self)
+        new.rows, new.origins = Buckets(FIRST_FEATURE), np.zeros(0)
+        new.rows.load(self.rows.sums[:, :FIRST_FEATURE], self.rows.span)
+        new.grow(layout)
+        places = {column: at for at, column in enumerate(zip(*self.layout.shape[:2], strict=True))}
+        for to, column in enumerate(zip(layout.names, layout.kinds, strict=True)):
+            if (at := places.get(column)) is not None:
+                cells = self.rows.sums[:, self.starts[at] : self.starts[at + 1]]
+                new.rows.sums[:, new.starts[to] : new.starts[to + 1]] = cells
+                new.origins[to] = self.origins[at]
+        return new
+
+    def save(self) -> schema.Timeline:
+        return {
+            "row_sums": self.rows.sums,
+            "row_span": self.rows.span,
+            "label_sums": self.labels.sums,
+            "label_span": self.labels.span,
+            "origins": self.origins,
+            "delays": self.delays,
+            "label_totals": self.label_sums,
+            "usual_label": self.usual["label"].item(),
+            "labels": self.usual["count"].item(),
+        }
+
+    def load(self, saved: schema.Timeline) -> None:
+        self.rows.load(saved["row_sums"], saved["row_span"])
+        self.labels.load(saved["label_sums"], saved["label_span"])
+        self.origins = like(self.origins, saved["origins"], "the timeline")
+        self.delays = like(self.delays, saved["delays"], "the timeline")
+        self.label_sums = like(self.label_sums, saved["label_totals"], "the timeline")
+        self.usual[0] = usual, _ = saved["usual_label"], saved["labels"]
+        if self.layout.classes and not np.isnan(usual):
+            require_within(usual, 0, self.layout.classes, "the commonest class")
 
 
 @kernel
@@ -138,7 +169,8 @@ def _add_labels(
 ) -> int:
     """Returns the place of the first label whose row lies past the last bucket."""
     numbers, labelled_at, labels, chosen, last_label = fields
-    delays, label_sums, usual, classes = totals
+    delays, label_sums, usual_record, classes = totals
+    usual = usual_record[0]
     for at in range(start, len(numbers)):
         if numbers[at] >= BUCKETS * span:
             return at
@@ -152,17 +184,17 @@ def _add_labels(
         for cell, answer in (
             (MODEL, chosen[at]),
             (LAST_LABEL, last_label[at]),
-            (USUAL_LABEL, usual[0]),
+            (USUAL_LABEL, usual.label),
         ):
             if not np.isnan(answer):
                 sums[cell] += 1
                 sums[cell + 1] += min(abs(answer - label), 1.0 if classes else np.inf)
-        usual[1] += 1
+        usual.count += 1
         if not classes:
             label_sums[0] += label
-            usual[0] = label_sums[0] / usual[1]
+            usual.label = label_sums[0] / usual.count
         else:
             label_sums[int(label)] += 1
-            if np.isnan(usual[0]) or label_sums[int(label)] > label_sums[int(usual[0])]:
-                usual[0] = label
+            if np.isnan(usual.label) or label_sums[int(label)] > label_sums[int(usual.label)]:
+                usual.label = label
     return len(numbers)

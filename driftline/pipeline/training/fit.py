@@ -1,4 +1,4 @@
-"""One fit, from weighing the rows to the verdict. It shares nothing with the running loop."""
+"""One fit, from weighing the rows to the verdict. It shares nothing with the running engine."""
 
 import dataclasses
 import io
@@ -11,15 +11,15 @@ import numpy as np
 
 from driftline import policies
 from driftline.core.rows import Layout, Rows
-from driftline.core.state import State
 from driftline.models import Model, Training
-from driftline.pipeline.components import model_state, restored_model, restored_policy
 from driftline.pipeline.events import Check
-from driftline.pipeline.options import Options
+from driftline.pipeline.row_store import loaded_rows, saved_rows
 from driftline.pipeline.training.check import objection, row_losses, truth_of
 from driftline.pipeline.training.normaliser import fit_normaliser
+from driftline.pipeline.training.supervision import NOT_SUPERVISED, Supervised
+from driftline.pipeline.training.versions import model_from_trees, restored_model, saved_model
 from driftline.policies import Occasion, Policy
-from driftline.state import archive
+from driftline.state import archive, parts, schema
 
 _LEAST_CHECK = 2
 
@@ -27,6 +27,7 @@ _LEAST_CHECK = 2
 @dataclass
 class FitResult:
     attempt: int  # which request this answers
+    reason: str | None
     outcome: Literal["swapped", "rejected", "failed"]
     summary: str = ""
     training_rows: int = 0
@@ -35,40 +36,69 @@ class FitResult:
     check: Check | None = None
     model: Model | None = None
     policy: Policy | None = None
-    supervision: State | None = None
+    supervision: Supervised = NOT_SUPERVISED
 
     def to_bytes(self, allow_pickle: bool = False) -> bytes:
-        state = {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
-        state["check"] = msgspec.to_builtins(self.check)
-        state["model"] = self.model and model_state(self.model)
-        state["policy"] = self.policy and policies.registry.describe(self.policy)
-        return archive.to_bytes(state, allow_pickle)
+        detector, first_rows = self.supervision
+        saved: schema.Fit = {
+            "attempt": self.attempt,
+            "reason": self.reason,
+            "outcome": self.outcome,
+            "summary": self.summary,
+            "training_rows": self.training_rows,
+            "trained_through": self.trained_through,
+            "mean_label": self.mean_label,
+            "check": msgspec.to_builtins(self.check),
+            "model": saved_model(self.model) if self.model else None,
+            "policy": parts.described(self.policy) if self.policy else None,
+            "detector": detector,
+            "first_rows": None if first_rows is None else saved_rows(first_rows),
+        }
+        return archive.to_bytes(saved, allow_pickle)
 
     @classmethod
     def from_bytes(cls, data: bytes, allow_pickle: bool = False) -> "FitResult":
-        state = archive.read(io.BytesIO(data), allow_pickle)
+        """Of what another revision wrote, the fitted trees are kept, and the rest is None."""
         with archive.refusing_damage():
-            state["check"] = msgspec.convert(state["check"], Check | None)
-            state["model"] = state["model"] and restored_model(state["model"])
-            state["policy"] = state["policy"] and restored_policy(state["policy"])
-            return cls(**state)
+            saved = msgspec.convert(archive.read(io.BytesIO(data), allow_pickle), schema.Fit)
+            model, rows = saved["model"], saved["first_rows"]
+            policy = saved["policy"] and parts.created(policies.registry, saved["policy"])
+            return cls(
+                saved["attempt"],
+                saved["reason"],
+                saved["outcome"],
+                saved["summary"],
+                saved["training_rows"],
+                saved["trained_through"],
+                saved["mean_label"],
+                msgspec.convert(saved["check"], Check | None),
+                model and (restored_model(model) or model_from_trees(model)),
+                policy if policy and parts.restore(policy, saved["policy"]) else None,
+                Supervised(saved["detector"], rows and loaded_rows(rows)),
+            )
 
 
 @dataclass
 class FitJob:
     attempt: int
-    options: Options
+    normaliser: str
+    check_rows: int  # the most labels to hold back; 0 for no check
     occasion: Occasion
     policy: Policy  # a copy
-    serving: Model  # only read; a copy if the loop runs on meanwhile
-    is_checked: bool
+    serving: Model  # only read; a copy if the engine runs on meanwhile
     rows: Rows
     arrivals: np.ndarray  # per row, how many labels had arrived with its own
     serving_through: int  # the same count for the serving model's last training row
-    weights: np.ndarray | None = None  # given where the rows were not the policy's to choose
-    normaliser_rows: np.ndarray | None = None
-    # Trains a detector that needs labelled rows; the state that it returns goes with the model.
-    supervise: Callable[[Rows, Layout], State | None] | None = None
+    weights: np.ndarray | None  # given where the rows were not the policy's to choose
+    normaliser_rows: np.ndarray  # none, if the training rows are to be used
+    supervise: Callable[[Rows, Layout], Supervised] | None
+
+    def on(self, rows: Rows, weights: np.ndarray | None) -> "FitJob":
+        """The fit of the model alone on other rows, with no check."""
+        arrivals = np.zeros(rows.size, np.int64)
+        return dataclasses.replace(
+            self, rows=rows, arrivals=arrivals, weights=weights, check_rows=0, supervise=None
+        )
 
     def run(self) -> FitResult:
         try:
@@ -77,7 +107,8 @@ class FitJob:
             return self.failed(f"{type(error).__name__}: {error}")
 
     def failed(self, reason: str) -> FitResult:
-        return FitResult(self.attempt, "failed", reason.strip().partition("\n")[0][:500])
+        summary = reason.strip().partition("\n")[0][:500]
+        return FitResult(self.attempt, self.occasion.reason, "failed", summary)
 
     def _run(self) -> FitResult:
         layout = self.occasion.layout
@@ -88,9 +119,9 @@ class FitJob:
         if weights.shape != (self.rows.size,) or not np.all(np.isfinite(weights) & (weights >= 0)):
             return self.failed("the policy must give each row a finite weight of 0 or more")
         held = np.zeros(0, np.int64)
-        if self.is_checked:
-            count = min(self.options.check_rows, int(np.count_nonzero(weights)) // 4)
-            if count < min(_LEAST_CHECK, self.options.check_rows):
+        if self.check_rows:
+            count = min(self.check_rows, int(np.count_nonzero(weights)) // 4)
+            if count < min(_LEAST_CHECK, self.check_rows):
                 return self.failed("too few labelled rows to train and check a model")
             held = self.policy.hold_out(self.rows, weights, count)
             weights[held] = 0
@@ -101,7 +132,9 @@ class FitJob:
         if layout.classes and y.min() == y.max():
             return self.failed("the training rows hold only one class")
         model = self._fitted(self.rows, weights)
-        result = FitResult(self.attempt, "swapped", training_rows=len(used), policy=self.policy)
+        result = FitResult(
+            self.attempt, occasion.reason, "swapped", "", len(used), policy=self.policy
+        )
         if len(held):
             result.check, problem = self._check(model, held, occasion)
             if problem:
@@ -121,8 +154,8 @@ class FitJob:
 
     def _fitted(self, rows: Rows, weights: np.ndarray) -> Model:
         rows, weights = rows.take(weights > 0), weights[weights > 0]
-        reference = rows.x if self.normaliser_rows is None else self.normaliser_rows
-        centre, scale = fit_normaliser(self.options.normaliser, reference)
+        reference = self.normaliser_rows if len(self.normaliser_rows) else rows.x
+        centre, scale = fit_normaliser(self.normaliser, reference)
         seed = self.occasion.seed
         model = self.serving.fresh().start(self.occasion.layout, seed)
         model.fit(Training(rows, weights / weights.mean(), centre, scale, seed))

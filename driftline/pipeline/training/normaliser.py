@@ -5,7 +5,7 @@ from collections import OrderedDict
 import numpy as np
 
 from driftline.core.jit import kernel
-from driftline.core.state import State, Stateful, require
+from driftline.core.state import require
 
 
 def fit_normaliser(method: str, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -39,7 +39,7 @@ def _add_moments(x: np.ndarray, moments: np.ndarray) -> None:
             moments[2, column] += 0.0 if np.isnan(deviation) else deviation * deviation
 
 
-class NormaliserMemory(Stateful):
+class NormaliserMemory:
     """The newest distinct rows served, labelled or not. It outlives drifts."""
 
     def __init__(self, size: int) -> None:
@@ -61,10 +61,12 @@ class NormaliserMemory(Stateful):
             row[: len(key) // 8] = np.frombuffer(key)
         return x
 
-    def state(self) -> State:
-        return {"x": self.matrix(max(map(len, self._rows), default=0) // 8)}
+    def __len__(self) -> int:
+        return len(self._rows)
 
-    def restore(self, state: State) -> None:
-        x = state["x"]
+    def save(self) -> np.ndarray:
+        return self.matrix(max(map(len, self._rows), default=0) // 8)
+
+    def load(self, x: np.ndarray) -> None:
         require(x.dtype == np.float64 and x.ndim == 2, "the normaliser's rows have the wrong type")
         self.add(x)

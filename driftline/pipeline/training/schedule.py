@@ -3,8 +3,8 @@
 import math
 from collections.abc import Callable
 
+from driftline.core.options import Options
 from driftline.core.state import Stateful
-from driftline.pipeline.options import Options
 from driftline.policies import Moment, Policy
 
 _TRIES_PER_DRIFT = 5
@@ -14,6 +14,7 @@ _LONGEST_WAIT = 2_000  # labels between tries while there is no model to fall ba
 class Schedule(Stateful):
     """The warm-up and a drift are alike: both wait for enough labels from `drift_start` on."""
 
+    name = "schedule"
     saved = (
         "last",
         "drift_start",
@@ -23,7 +24,6 @@ class Schedule(Stateful):
         "fresh_labels",
         "tries",
         "request",
-        "attempt",
     )
 
     def __init__(self, options: Options, needs_fit: bool) -> None:
@@ -39,6 +39,33 @@ class Schedule(Stateful):
         self.tries = 0
         self.request: str | None = None  # why the fit under way was asked for
         self.attempt = 0
+
+    def start(self, time: float) -> None:
+        self.last = Moment(0.0, time)
+
+    def count_from(self, attempt: int) -> None:
+        self.attempt = attempt
+
+    def restarted(self, options: Options, now: Moment, has_fit: bool) -> "Schedule":
+        """A schedule that goes on from `now`, and knows only where the last drift began."""
+        fresh = Schedule(options, self._needs_fit)
+        fresh.attempt, fresh.drift_start = self.attempt, self.drift_start if has_fit else 0
+        if now.labels:
+            fresh.last = now
+        if has_fit:
+            fresh.awaited = "schedule" if options.incremental_memory else None
+            fresh.look_at = now.labels + options.warmup_size
+        return fresh
+
+    def ask_again(self) -> None:
+        """The result of a fit under way will be ignored, and another is wanted in its place."""
+        self.attempt += self.request is not None
+
+    def withdraw(self) -> None:
+        self.request = None
+
+    def ignore_drift(self) -> None:
+        self.noticed = None
 
     def notice_drift(self, since: int) -> None:
         if self.noticed is None:
@@ -73,9 +100,9 @@ class Schedule(Stateful):
         if now.labels >= due.labels or now.time >= due.time:
             self.ask("schedule", now)
 
-    def ask(self, reason: str, now: Moment) -> None:
+    def ask(self, reason: str, now: Moment, attempt: int | None = None) -> None:
         self.request, self.last = reason, now
-        self.attempt += 1
+        self.attempt = self.attempt + 1 if attempt is None else attempt
 
     def finish(self, swapped: bool, needs_model: bool) -> None:
         """Plan what follows the fit that was asked for."""

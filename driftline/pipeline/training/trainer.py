@@ -1,23 +1,29 @@
 """Prepares the fits that the schedule asks for, and swaps in the models that pass."""
 
 import copy
+from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
-from driftline import policies
+from driftline.core.errors import DataError, SettingError
+from driftline.core.options import Options
 from driftline.core.rows import Layout, Rows
-from driftline.core.state import State, Stateful
-from driftline.pipeline.components import Components, restored_policy
+from driftline.models import Model
+from driftline.pipeline.components import Components
 from driftline.pipeline.events import Fit
+from driftline.pipeline.join import ServedRows
 from driftline.pipeline.monitoring.recent import RecentRows
-from driftline.pipeline.options import Options
 from driftline.pipeline.training.fit import FitJob, FitResult
 from driftline.pipeline.training.normaliser import NormaliserMemory
+from driftline.pipeline.training.rebuild import replay, with_features
 from driftline.pipeline.training.schedule import Schedule
 from driftline.pipeline.training.supervision import Supervision
 from driftline.pipeline.training.versions import Version, Versions
-from driftline.pipeline.window import ClassBuffer, Window, widened_answers
+from driftline.pipeline.window import ClassBuffer, Window
 from driftline.policies import Moment, Occasion
+from driftline.state import parts, schema
 
 _CAUSES = {
     "warm-up": "at the end of the warm-up",
@@ -26,142 +32,267 @@ _CAUSES = {
     "request": "on request",
 }
 
+Outdated = list[tuple[Version, Model | None]]  # see `Versions.load`
 
-class Trainer(Stateful):
-    saved = (
-        "window",
-        "buffer",
-        "memory",
-        "schedule",
-        "versions",
-        "supervision",
-        "trained_through",
-        "mean_label",
-        "is_obsolete",
-    )
 
-    def __init__(self, options: Options, parts: Components) -> None:
-        self._options, self.policy = options, parts.policy
-        model = parts.model
-        blank = Rows.blank(0, Layout(), history_width=model.history_width)
-        self.layout = Layout()
-        self.window = Window(blank, self.policy.window_span, options.warmup_size)
-        self.buffer = ClassBuffer(blank, max(options.warmup_size // 2, 1))
-        self.memory = NormaliserMemory(options.normaliser_memory)
-        self.supervision = Supervision(parts.detector, blank)
-        self.schedule = Schedule(options, model.needs_fit)
-        self.versions = Versions(model, options)
-        self.trained_through = 0
-        self.mean_label = np.full(1, np.nan)  # of the serving model's training rows
-        self.is_obsolete = False  # drift has set the serving model aside
+class Progress(NamedTuple):
+    """How far the stream has come."""
+
+    rows: int
+    labels: int
+    time: float  # of the last row that had one
+    label_time: float  # the newest among the labelled rows
 
     @property
-    def _is_balanced(self) -> bool:
-        return self._options.class_balance == "buffer" and self.layout.classes > 0
+    def moment(self) -> Moment:
+        return Moment(float(self.labels), self.label_time)
+
+
+class Trainer:
+    """Idle, or a fit is wanted (`wanted_fit`), which `install` answers. It only reads `window`."""
+
+    def __init__(self, options: Options, components: Components, window: Window) -> None:
+        self._options, self._window, self.policy = options, window, components.policy
+        self._layout, blank = Layout(), window.last(0)
+        self._buffer = ClassBuffer(blank, max(options.warmup_size // 2, 1))
+        self._memory = NormaliserMemory(options.normaliser_memory)
+        self.supervision = Supervision(components.detector, blank)
+        self.schedule = Schedule(options, components.model.needs_fit)
+        self.versions = Versions(components.model, options)
+
+    @property
+    def wanted_fit(self) -> int | None:
+        return None if self.schedule.request is None else self.schedule.attempt
 
     def grow(self, layout: Layout) -> None:
-        self.layout = layout
-        for part in (self.window, self.buffer, self.versions, self.supervision):
+        self._layout = layout
+        for part in (self._buffer, self.versions, self.supervision):
             part.grow(layout)
-        self.mean_label = widened_answers(self.mean_label[None], layout.outputs)[0]
 
     def start(self, row: int, time: float) -> None:
         """The first label has come, and with it the task."""
-        self.schedule.last = Moment(0.0, time)
+        self.schedule.start(time)
         if self.versions.model.online:
-            self.versions.start_online(self.layout, self._options.seed, row)
+            self.versions.start_online(self._options.seed, row)
 
-    def observe(self, scene: RecentRows) -> None:
-        if self._is_balanced and scene.new_labels:
-            self.buffer.append(scene.labelled.take(slice(-scene.new_labels, None)))
-        if self._options.normaliser_memory and scene.new_rows:
-            self.memory.add(scene.served.x[-scene.new_rows :])
+    def observe(self, recent: RecentRows, drift_start: int | None) -> None:
+        if drift_start is not None:
+            self.schedule.notice_drift(drift_start)
+        if self._is_balanced and recent.new_labels:
+            self._buffer.append(recent.labelled.take(slice(-recent.new_labels, None)))
+        if self._options.normaliser_memory and recent.new_rows:
+            self._memory.add(recent.served.x[-recent.new_rows :])
 
     def due(self) -> Moment:
-        is_idle = self.schedule.request is None and not self.versions.pinned
-        return self.schedule.due(self.policy) if is_idle else Moment()
+        return self.schedule.due(self.policy) if self._is_free else Moment()
 
-    def consider(self, now: Moment) -> None:
-        if self.versions.pinned or (
-            self.versions.model.adapts and self.policy.trusts_adaptive_models
-        ):
-            self.schedule.noticed = None
-        if self.schedule.request is None and not self.versions.pinned:
+    def poll(self, now: Moment) -> None:
+        """Act on a drift, and want a fit if one is due."""
+        versions = self.versions
+        if versions.pinned or (versions.model.adapts and self.policy.trusts_adaptive_models):
+            self.schedule.ignore_drift()
+        if self._is_free:
             if self.schedule.open_drift(now, self.policy):
-                self.is_obsolete = self._options.obsolete_model != "last_model"
+                versions.set_obsolete(self._options.obsolete_model != "last_model")
             self.schedule.consider(now, self.policy, self._count_fresh)
 
-    def job(self, rows: int, labels: int, now: float, detached: bool) -> FitJob:
-        """The fit that was asked for, on the labels so far. Changes nothing."""
+    def request_fit(self, now: Moment) -> None:
+        if self.versions.pinned:
+            raise SettingError(f"version {self.versions.serving} is pinned; unpin it first")
+        if not now.labels:
+            raise DataError("there are no labelled rows to train on yet")
+        if self.wanted_fit is None:
+            self.schedule.ask("request", now)
+
+    def roll_back(self, version: int | None, row: int) -> None:
+        before = self.versions.serving
+        self.versions.roll_back(version, self._window.last(0), row)
+        if self.versions.serving != before:
+            self.schedule.withdraw()
+
+    def set_pinned(self, pinned: bool) -> None:
+        self.versions.set_pinned(pinned)
+        self.schedule.withdraw()
+
+    def job(self, at: Progress, detached: bool = False) -> FitJob:
+        """The fit that is wanted, on the labels so far. Changes nothing."""
         schedule, serving, options = self.schedule, self.versions.model, self._options
-        inside = np.flatnonzero(self.window.inside())
-        can_share = not detached and len(inside) and inside[0] + len(inside) == self.window.count
-        training = self.window.last(len(inside)) if can_share else self.window.rows.take(inside)
-        arrivals = labels - self.window.count + inside + 1
-        chosen = self.supervision.training_rows(training, schedule.drift_start)
+        window, inside = self._window, np.flatnonzero(self._window.inside())
+        can_share = not detached and len(inside) and inside[0] + len(inside) == window.count
+        training = window.last(len(inside)) if can_share else window.rows.take(inside)
+        arrivals = at.labels - window.count + inside + 1
+        chosen = self.supervision.training_rows(training)
         if chosen is None and self._is_balanced:
-            chosen = self.buffer.held()
+            chosen = self._buffer.held()
         if chosen is not None:
-            training, arrivals = chosen, np.full(chosen.size, labels)
+            training, arrivals = chosen, np.full(chosen.size, at.labels)
         seed = np.random.SeedSequence([options.seed, schedule.attempt]).generate_state(1)[0] >> 1
-        reason, name = str(schedule.request), getattr(serving, "name", type(serving).__name__)
-        occasion = Occasion(reason, self.layout, schedule.drift_start, rows, now, name, int(seed))
+        reason, name = (
+            schedule.request or "request",
+            getattr(serving, "name", type(serving).__name__),
+        )
         return FitJob(
             attempt=schedule.attempt,
-            options=options,
-            occasion=occasion,
+            normaliser=options.normaliser,
+            check_rows=options.check_rows * (self.versions.has_model and reason != "warm-up"),
+            occasion=Occasion(
+                reason, self._layout, schedule.drift_start, at.rows, at.time, name, int(seed)
+            ),
             policy=copy.deepcopy(self.policy),
             serving=copy.deepcopy(serving) if detached else serving,
-            is_checked=self.versions.has_model and reason != "warm-up" and options.check_rows > 0,
             rows=training,
             arrivals=arrivals,
-            serving_through=self.trained_through,
+            serving_through=self.versions.trained_through,
             weights=None if chosen is None else np.ones(chosen.size),
-            normaliser_rows=self.memory.matrix(self.layout.width)
-            if options.normaliser_memory
-            else None,
+            normaliser_rows=self._memory.matrix(self._layout.width),
             supervise=self.supervision.trainer(),
         )
 
-    def install(self, result: FitResult, rows: int, labels: int) -> Fit:
-        reason, versions = str(self.schedule.request), self.versions
+    def install(self, result: FitResult, at: Progress) -> Fit:
+        """A replay may bring a fit that the present code would not have asked for yet."""
+        versions, schedule = self.versions, self.schedule
+        reason = result.reason or schedule.request or "schedule"
+        if result.attempt != self.wanted_fit:
+            schedule.ask(reason, at.moment, result.attempt)
         self.policy = result.policy or self.policy
         summary = f"A model trained {_CAUSES[reason]} was not used: {result.summary}."
-        if result.model is not None and result.mean_label is not None:
-            version = Version(versions.newest + 1, rows, reason, result.training_rows, result.check)
-            unseen = self.window.last(min(labels - result.trained_through, self.window.reach()))
-            versions.add(version, result.model, self.layout, Rows(*map(np.copy, unseen)))
-            self.trained_through, self.is_obsolete = result.trained_through, False
-            self.mean_label = widened_answers(result.mean_label[None], self.layout.outputs)[0]
-            if result.supervision is not None:
-                self.supervision.install(result.supervision)
+        model = result.model
+        if result.outcome == "swapped" and model is None:  # another revision fitted it
+            model = self._refitted(at, at.rows).model
+        if model is not None and result.mean_label is not None:
+            version = Version(
+                versions.newest + 1, at.rows, reason, result.training_rows, result.check
+            )
+            unseen = self._window.last(
+                min(at.labels - result.trained_through, self._window.reach())
+            )
+            versions.add(version, model, Rows(*map(np.copy, unseen)))
+            versions.note_training(result.trained_through, result.mean_label)
+            self.supervision.install(result.supervision)
             summary = (
                 f"Version {versions.serving} took over, trained {_CAUSES[reason]} "
                 f"on {result.training_rows:,} rows."
             )
-        needs_model = self.is_obsolete or (versions.model.needs_fit and not versions.newest)
-        self.schedule.finish(result.model is not None, needs_model)
-        return Fit(
-            rows - 1,
-            reason,
-            result.outcome,
-            versions.serving,
-            result.training_rows,
-            result.check,
-            summary,
-        )
+        needs_model = versions.is_obsolete or (versions.model.needs_fit and not versions.has_fit)
+        schedule.finish(model is not None, needs_model)
+        rows, check = result.training_rows, result.check
+        return Fit(at.rows - 1, reason, result.outcome, versions.serving, rows, check, summary)
 
-    def state(self) -> State:
-        return {**super().state(), "policy": policies.registry.describe(self.policy)}
+    def recode(self, change: Callable[[Rows], Rows], layout: Layout) -> None:
+        """Columns have changed their kinds, so every model and scale is void."""
+        self._layout, self._memory = layout, NormaliserMemory(self._options.normaliser_memory)
+        self._buffer.rewrite(change, layout)
+        self.supervision.first_rows.rewrite(change, layout)
 
-    def restore(self, state: State) -> None:
-        super().restore(state)
-        self.policy = restored_policy(state["policy"])
+    def replace_model(self, served: ServedRows, at: Progress) -> None:
+        """Train a model of the present settings on the stored rows, as the next version."""
+        versions = self.versions
+        if versions.pinned:
+            raise SettingError(
+                f"version {versions.serving} is pinned, and this change would replace it; "
+                "unpin it first"
+            )
+        versions.drop_all(self._layout)
+        if at.labels:
+            online, result = self._replayed(served, at), self._refitted(at, at.rows)
+            if result.model is None and versions.newest and at.labels >= self._options.warmup_size:
+                raise SettingError(f"the new model cannot be trained: {result.summary}")
+            if model := result.model or (online if online.online else None):
+                version = Version(versions.newest + 1, at.rows, "rebuild", result.training_rows)
+                versions.add(version, model, self._window.last(0), online)
+            if result.mean_label is not None:
+                versions.note_training(at.labels, result.mean_label)
+        self.restart_schedule(at)
+
+    def rebuild_versions(self, outdated: Outdated, served: ServedRows, at: Progress) -> None:
+        """Give the versions that another revision saved their trees, or else fit them again."""
+        versions = self.versions
+        is_serving = any(version.version == versions.serving for version, _ in outdated)
+        online = self._replayed(served, at) if is_serving else versions.model
+        for version, model in outdated:
+            goes_on = version.version == versions.serving and not versions.pinned
+            model = model or self._refitted(at, at.rows if goes_on else version.row).model
+            if model is None and not online.online:
+                raise DataError(f"model version {version.version} cannot be trained on the rows")
+            if model is None:
+                model = online if version.version == versions.serving else copy.deepcopy(online)
+            versions.put_back(version, model, self._window.last(0), online)
+
+    def restart_schedule(self, at: Progress) -> None:
+        """Plan the next fit afresh. One that is under way no longer counts."""
+        self.schedule = self.schedule.restarted(self._options, at.moment, self.versions.has_fit)
+
+    def refill(self, served: Rows) -> None:
+        """Let a class buffer or a normaliser's memory that is new begin with the stored rows."""
+        if self._is_balanced and not self._buffer.count:
+            self._buffer.append(self._window.all())
+        if self._options.normaliser_memory and not self._memory:
+            self._memory.add(served.x[-self._options.normaliser_memory :])
+
+    def save(self) -> schema.Training:
+        return {
+            "fits_requested": self.schedule.attempt,
+            "class_buffer": self._buffer.save(),
+            "first_rows": self.supervision.first_rows.save(),
+            "label_request": self.supervision.request,
+            "normaliser_rows": self._memory.save(),
+        }
+
+    def load(self, saved: schema.Training, schedule: schema.Part) -> bool:
+        """Returns whether the schedule could be restored."""
+        if self._is_balanced:
+            self._buffer.load(saved["class_buffer"])
+        self.supervision.load(saved["first_rows"], saved["label_request"])
+        self._memory.load(saved["normaliser_rows"])
+        blank = copy.copy(self.schedule)
+        is_restored = parts.restore(self.schedule, schedule)
+        self.schedule = self.schedule if is_restored else blank
+        self.schedule.count_from(saved["fits_requested"])
+        return is_restored
+
+    @property
+    def _is_free(self) -> bool:
+        return self.schedule.request is None and not self.versions.pinned
+
+    @property
+    def _is_balanced(self) -> bool:
+        return self._options.class_balance == "buffer" and self._layout.classes > 0
+
+    def _replayed(self, served: ServedRows, at: Progress) -> Model:
+        """A new model. An online one has learned the stored rows, which get its features."""
+        model = self.versions.model.fresh().start(self._layout, self._options.seed)
+        if not model.online:
+            return model
+        job, labelled = self.job(at), self._window.all()
+
+        def fit(rows: Rows) -> Model | None:
+            is_enough = rows.size >= self._options.warmup_size
+            return job.on(rows, np.ones(rows.size)).run().model if is_enough else None
+
+        model, rows = replay(model, served.with_labelled(labelled), labelled, fit)
+        for store in (served, self._window, self._buffer, self.supervision.first_rows):
+            store.rewrite(partial(with_features, rows), self._layout)
+        return model
+
+    def _refitted(self, at: Progress, row: int) -> FitResult:
+        """An unchecked fit on the labels known at this row, or else on all that are stored."""
+        job, labelled = self.job(at), self._window.all()
+        result = job.failed(f"fewer than {self._options.warmup_size:,} labelled rows are stored")
+        known = job.rows.labelled_at <= row
+        then = job.on(job.rows.take(known), None if job.weights is None else job.weights[known])
+        # With `active_warmup` there are versions before the warm-up has ended.
+        least = min(self._options.warmup_size, labelled.size if self.versions.newest else np.inf)
+        for attempt in (then, job.on(labelled, np.ones(labelled.size))):
+            if attempt.rows.size >= least:
+                result = attempt.run()
+            if result.model is not None:
+                break
+        return result
 
     def _count_fresh(self) -> int:
-        if self._is_balanced and not self.buffer.is_full():
+        if self._is_balanced and not self._buffer.is_full():
             return 0
-        labelled = self.window.last(self.window.reach())
+        labelled = self._window.last(self._window.reach())
         if (missing := self.supervision.missing_labels(labelled)) is not None:
             return self._options.warmup_size - missing  # so the next look is at the last of them
         return int(np.count_nonzero(labelled.number >= self.schedule.drift_start))

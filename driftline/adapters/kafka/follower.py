@@ -3,7 +3,7 @@
 import contextlib
 from typing import cast
 
-from driftline.adapters.codecs.answers import Answer, answers
+from driftline.adapters.codecs.answers import answers
 from driftline.adapters.codecs.messages import Batch
 from driftline.adapters.http.app import Api
 from driftline.adapters.http.monitor import Shard
@@ -11,13 +11,15 @@ from driftline.adapters.http.run import run_api
 from driftline.adapters.http.server import Listener
 from driftline.adapters.kafka.replica import Replica
 from driftline.adapters.live.prometheus import Metrics
-from driftline.adapters.live.start import check_settings
 from driftline.adapters.settings import Settings
-from driftline.pipeline.options import Options
+from driftline.adapters.settings.text import flag
+from driftline.core.errors import SettingError
+from driftline.core.options import Options
+from driftline.pipeline.output import Prediction
 
 
 class Follower:
-    """Answers from the replica's loop, and stores nothing."""
+    """Answers from the replica's pipeline, and stores nothing."""
 
     def __init__(self, replica: Replica, settings: Settings) -> None:
         self._replica, self._shard = replica, settings.shard
@@ -30,25 +32,29 @@ class Follower:
         return self._replica.ready()
 
     def shards(self) -> dict[int, Shard]:
-        return {} if self._replica.loop is None else {self._shard: cast(Shard, self._replica)}
+        return {} if self._replica.stealthy is None else {self._shard: cast(Shard, self._replica)}
 
-    def serve(self, batch: Batch) -> list[Answer]:
+    def serve(self, batch: Batch) -> list[Prediction]:
         shard = self.shards()[self._shard]
         with shard.lock:
-            predictions = shard.loop.peek(batch.rows)
+            predictions = shard.stealthy.peek(batch.rows)
         predictions.ids = batch.ids
         return answers(predictions)
 
-    def tend(self) -> None:
+    def poll(self) -> None:
         if self._replica.error is not None:
             raise self._replica.error
-        if self._unchecked and self._replica.loop is not None:
-            check_settings(self._replica.loop, self._unchecked, "the pipeline's state")
-            self._unchecked = {}
+        if self._unchecked and self._replica.stealthy is not None:
+            stealthy, given, self._unchecked = self._replica.stealthy, self._unchecked, {}
+            for name in stealthy.differences(given).keys() & given:
+                raise SettingError(
+                    f"{flag(name)} is {given[name]!r}, but the pipeline has "
+                    f"{getattr(stealthy.options, name)!r}; a replica follows its worker's options"
+                )
 
 
 def run_replica(settings: Settings, listener: Listener) -> None:
     with contextlib.closing(Replica(settings)) as replica:
         replica.start()
         follower = Follower(replica, settings)
-        run_api(listener, Api(follower, Metrics(), follower.serve, None), follower.tend)
+        run_api(listener, Api(follower, Metrics(), follower.serve, None), follower.poll)
