@@ -19,7 +19,7 @@ class Alarm(NamedTuple):
     position: int  # in the call that raised it
     age: int = 0  # how many values earlier the change began, missing ones included; 0 if unknown
     rising: bool = True  # False if the level fell, which for errors is good news
-    columns: tuple[int, ...] = ()  # the columns to blame, if known, the most changed first
+    columns: tuple[int, ...] = ()  # the columns that changed, if known, the most changed first
 
 
 class Detector(Component):

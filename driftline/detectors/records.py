@@ -1,6 +1,6 @@
-"""Names for the numbers in a flat array: `numbers.view(record_type("count", ...))[0].count`.
+"""Records of floats, which kernels read by name and which are saved as flat arrays.
 
-The array stays plain, because numba takes a plain array from Python faster than a structured one.
+`numbers.view(record_type("count", "total"))[0].count` names the first of two floats.
 """
 
 from typing import Any

@@ -1,6 +1,6 @@
 """Detectors that apply a rule to one value at a time: running totals, restarts and onsets.
 
-A detector's state is one array, because each argument adds to the cost of a call.
+A detector's state is an array of one record, because each argument adds to the cost of a call.
 """
 
 import math
@@ -8,6 +8,7 @@ from collections.abc import Callable
 from typing import Any, ClassVar
 
 import numpy as np
+from numba import float64, typeof
 
 from driftline.core.errors import DataError
 from driftline.core.jit import kernel
@@ -23,7 +24,6 @@ _SIGNALS = (STABLE, WARNING, DRIFT, DRIFT, STABLE)
 _RECENT = 4096  # the onset of a change is sought among this many values; a power of two
 # Since the last restart. `seen` includes missing values, and `recent` is a ring buffer.
 _TOTALS = record_type("seen", "count", "total", recent=(float, _RECENT))
-_TOTALS_SIZE = float_count(_TOTALS)
 
 
 class Rule:
@@ -36,7 +36,7 @@ class Rule:
     def __init__(
         self, rule: Callable, variables: np.dtype, settings: np.dtype, rates_only: bool = False
     ) -> None:
-        self.fields = fields = record_type(variables=variables, settings=settings, totals=_TOTALS)
+        self.fields = record_type(variables=variables, settings=settings, totals=_TOTALS)
         self.variable_count, self.rates_only = float_count(variables), rates_only
         outcome_of = kernel(lean=True)(rule)
 
@@ -46,8 +46,8 @@ class Rule:
             return kernel(lean=True)(function)
 
         @compiled
-        def take_one(numbers: np.ndarray, value: float) -> int:
-            state, is_known = numbers.view(fields)[0], math.isfinite(value)
+        def take_one(record: np.ndarray, value: float) -> int:
+            state, is_known = record[0], math.isfinite(value)
             if is_known and rates_only and not 0 <= value <= 1:
                 return _REFUSED
             value = min(max(value, -MAX_MAGNITUDE), MAX_MAGNITUDE) if is_known else np.nan
@@ -62,10 +62,10 @@ class Rule:
             return outcome_of(state.variables, state.settings, value, totals.count, mean)
 
         @compiled
-        def take_many(numbers: np.ndarray, values: np.ndarray, outcomes: np.ndarray) -> int:
+        def take_many(record: np.ndarray, values: np.ndarray, outcomes: np.ndarray) -> int:
             """Stop at an outcome that calls for a restart. Returns how many values were taken."""
             for i in range(len(values)):
-                outcomes[i] = outcome = take_one(numbers, values[i])
+                outcomes[i] = outcome = take_one(record, values[i])
                 if outcome > WARNING:
                     return i + 1
             return len(values)
@@ -74,9 +74,9 @@ class Rule:
 
 
 @kernel
-def _restart(numbers: np.ndarray, cleared: int, outcome: int) -> int:
+def _restart(record: np.ndarray, cleared: int, outcome: int) -> int:
     """Clear the totals and that many variables. Returns the age of the least-squares step."""
-    totals = numbers[-_TOTALS_SIZE:].view(_TOTALS)[0]
+    totals = record[0].totals
     seen, count, total = int(totals.seen), totals.count, totals.total
     sign = -1.0 if outcome == FELL else 1.0
     best = after = after_sum = 0.0
@@ -94,7 +94,7 @@ def _restart(numbers: np.ndarray, cleared: int, outcome: int) -> int:
         if gain > best:
             best, onset = gain, age
     totals.seen = totals.count = totals.total = 0.0
-    numbers[:cleared] = 0.0
+    record.view(np.float64)[:cleared] = 0.0
     return onset
 
 
@@ -104,13 +104,21 @@ class Sequential(Detector):
 
     def reset(self) -> None:
         super().reset()
-        self.numbers = np.zeros(float_count(self.rule.fields))
+        self.record = np.zeros(1, self.rule.fields)
         self.cleared = self.rule.variable_count  # how many variables a restart sets to zero
         self._write_settings()
 
+    @property
+    def numbers(self) -> np.ndarray:
+        return self.record.view(float)
+
+    @numbers.setter
+    def numbers(self, saved: np.ndarray) -> None:
+        self.numbers[:] = saved
+
     def part(self, name: str) -> Record:
         """The `variables`, `settings` or `totals`."""
-        return self.numbers.view(self.rule.fields)[name][0]
+        return self.record[name][0]
 
     def _write_settings(self) -> None:
         settings = self.part("settings")
@@ -119,25 +127,28 @@ class Sequential(Detector):
 
     def update(self, value: Any) -> int:
         try:
-            outcome = self._take_one(self.numbers, value)
+            outcome = self._take_one(self.record, value)
         except (TypeError, ValueError, OverflowError):
             outcome = _REFUSED
-        if outcome <= WARNING and not self.alarms:
-            return outcome
+        if outcome > WARNING or self.alarms:
+            return self._finish_update(outcome, value)
+        return outcome
+
+    def _finish_update(self, outcome: int, value: Any) -> int:
         if outcome == _REFUSED:  # the general path reads None and words the error
-            return Detector.update(self, value)
+            return super().update(value)
         self.alarms = self._alarms(outcome, 0) if outcome > WARNING else []
         self.drifted = self.drifted or bool(self.alarms)
         return _SIGNALS[outcome]
 
     @classmethod
-    def _take_one(cls, numbers: np.ndarray, value: Any) -> int:
+    def _take_one(cls, record: np.ndarray, value: Any) -> int:
         """Replaces itself with the compiled code, whose call skips numba's choice of a type."""
         one = cls.rule.take_one
         if not hasattr(one, "compile"):  # NUMBA_DISABLE_JIT
-            return one(numbers, float(value))
-        cls._take_one = one.compile("(float64[::1], float64)")  # type: ignore[method-assign]
-        return cls._take_one(numbers, value)
+            return one(record, float(value))
+        cls._take_one = one.compile((typeof(record), float64))  # type: ignore[method-assign]
+        return cls._take_one(record, value)
 
     def scan(self, values: np.ndarray, times: Times, signals: np.ndarray) -> list[Alarm]:
         self.refuse_bad(values)
@@ -150,7 +161,7 @@ class Sequential(Detector):
     def until_alarm(self, values: np.ndarray, signals: np.ndarray, done: int = 0) -> Alarm | None:
         """Take the values from `done` on, as far as the first drift."""
         while done < len(values):
-            done += self.rule.take_many(self.numbers, values[done:], signals[done:])
+            done += self.rule.take_many(self.record, values[done:], signals[done:])
             outcome = int(signals[done - 1])
             signals[done - 1] = _SIGNALS[outcome]
             if outcome > WARNING and (alarms := self._alarms(outcome, done - 1)):
@@ -164,7 +175,7 @@ class Sequential(Detector):
             )
 
     def _alarms(self, outcome: int, position: int) -> list[Alarm]:
-        age = _restart(self.numbers, self.cleared, outcome)
+        age = _restart(self.record, self.cleared, outcome)
         return [] if outcome == QUIET_RESTART else [Alarm(position, age, outcome == ROSE)]
 
     def readings(self) -> dict[str, float]:

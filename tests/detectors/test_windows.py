@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import polars as pl
 import pytest
 from scipy import stats
@@ -109,6 +110,12 @@ def test_columns_are_chosen_by_name_or_number():
         assert [alarm.columns for alarm in detector.alarms] == [(2,)]
     with pytest.raises(SettingError, match="unknown column 'z'; choose from: a, b, c"):
         create("ks", target_feat=["a", "z"]).update_many(rows)
+
+
+@pytest.mark.parametrize("frame", [pl.DataFrame, lambda data: pd.DataFrame(data).convert_dtypes()])
+def test_nulls_among_whole_numbers_and_flags_are_missing(frame):
+    rows = create("ks").read(frame({"count": [None, 2], "flag": [True, None], "city": ["A", None]}))
+    np.testing.assert_array_equal(rows, [[np.nan, 1], [2, np.nan]])
 
 
 def test_text_in_a_column_of_numbers_is_refused():

@@ -10,7 +10,7 @@ import numpy as np
 ALL_PAIRS_UP_TO = 50  # columns
 _REACH = 6  # pairs per column in wider rows
 _GROUP = 1_024  # columns among which a partner is sought
-_SIGNIFICANT = 5.5  # standard errors; a weaker pick would be luck that then fades like drift
+_SIGNIFICANT = 5.5  # standard errors; a weaker pick would be chance, and then fade like drift
 
 
 def first_pairs(width: int) -> np.ndarray:
@@ -28,7 +28,7 @@ def choose_partners(pairs: np.ndarray, rows: np.ndarray, medians: np.ndarray) ->
         upper = (rows[:, group] > medians[group]).astype(np.float32)
         both = upper.T @ upper  # whole numbers, so exact in any order of summation
         ones = both.diagonal()
-        # Rare values coincide by luck more often than their variance suggests, hence the floor.
+        # Rare values coincide by chance more often than their variance suggests, hence the floor.
         deviation = np.sqrt(np.maximum(ones * (size - ones) / size, size / 8))
         strength = np.abs(both - np.outer(ones, ones) / size) / np.outer(deviation, deviation)
         np.fill_diagonal(strength, 0)

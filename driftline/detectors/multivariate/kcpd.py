@@ -51,7 +51,7 @@ class KCpD(KernelWindow):
         return -self._strengths(self.gram(self.chunk(rows)))[0]
 
     def change_points(self, rows: Any) -> list[Alarm]:
-        """Segment a whole table of any length, in hindsight. A position starts a new segment."""
+        """Segment a whole table of any length. A position starts a new segment."""
         table = self.select(self.read(rows))
         if len(table) < LEAST_ROWS:
             return []
