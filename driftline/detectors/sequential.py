@@ -62,13 +62,14 @@ class Rule:
             return outcome_of(state.variables, state.settings, value, totals.count, mean)
 
         @compiled
-        def take_many(record: np.ndarray, values: np.ndarray, outcomes: np.ndarray) -> int:
-            """Stop at an outcome that calls for a restart. Returns how many values were taken."""
+        def take_many(record: np.ndarray, values: np.ndarray, signals: np.ndarray) -> tuple:
+            """Stop at an outcome that calls for a restart. Returns its position, and it."""
             for i in range(len(values)):
-                outcomes[i] = outcome = take_one(record, values[i])
+                outcome = take_one(record, values[i])
+                signals[i] = _SIGNALS[outcome] if outcome > DRIFT else outcome
                 if outcome > WARNING:
-                    return i + 1
-            return len(values)
+                    return i, outcome
+            return len(values), STABLE
 
         self.take_one, self.take_many = take_one, take_many
 
@@ -161,11 +162,10 @@ class Sequential(Detector):
     def until_alarm(self, values: np.ndarray, signals: np.ndarray, done: int = 0) -> Alarm | None:
         """Take the values from `done` on, as far as the first drift."""
         while done < len(values):
-            done += self.rule.take_many(self.record, values[done:], signals[done:])
-            outcome = int(signals[done - 1])
-            signals[done - 1] = _SIGNALS[outcome]
-            if outcome > WARNING and (alarms := self._alarms(outcome, done - 1)):
+            taken, outcome = self.rule.take_many(self.record, values[done:], signals[done:])
+            if outcome and (alarms := self._alarms(outcome, done + taken)):
                 return alarms[0]
+            done += taken + 1
         return None
 
     def refuse_bad(self, values: np.ndarray) -> None:
