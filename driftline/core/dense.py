@@ -40,9 +40,20 @@ class Encoding(NamedTuple):
         require_within(self.source, 0, layout.width, "an encoded column")
 
 
-def commonest(values: np.ndarray, count: int) -> np.ndarray:
+def enlarged(array: np.ndarray, shape: tuple[int, ...], fill: float = 0.0) -> np.ndarray:
+    """The array itself if it has this shape; else a copy, filled up at the end of each axis."""
+    if array.shape == shape:
+        return array
+    larger = np.full(shape, fill, array.dtype) if fill else np.zeros(shape, array.dtype)
+    larger[tuple(map(slice, array.shape))] = array
+    return larger
+
+
+def commonest(values: np.ndarray, count: int, by_count: bool = False) -> np.ndarray:
+    """The commonest codes: ascending, or the most frequent first."""
     codes, counts = np.unique(np.floor(values), return_counts=True)
-    return np.sort(codes[np.argsort(-counts, kind="stable")[:count]])
+    codes = codes[np.argsort(-counts, kind="stable")[:count]]
+    return codes if by_count else np.sort(codes)
 
 
 @kernel(lean=True)

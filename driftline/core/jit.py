@@ -14,17 +14,9 @@ F = TypeVar("F", bound=Callable[..., Any])
 @overload
 def kernel(function: F, /) -> F: ...
 @overload
+def kernel(*, nogil: bool = ..., lean: bool = ..., inner: bool = ...) -> Callable[[F], F]: ...
 def kernel(
-    *, nogil: bool = ..., inline: bool = ..., lean: bool = ..., inner: bool = ...
-) -> Callable[[F], F]: ...
-def kernel(
-    function: Any = None,
-    /,
-    *,
-    nogil: bool = False,
-    inline: bool = False,
-    lean: bool = False,
-    inner: bool = False,
+    function: Any = None, /, *, nogil: bool = False, lean: bool = False, inner: bool = False
 ) -> Any:
     """Compile on first call.
 
@@ -35,12 +27,11 @@ def kernel(
     Calling one from Python crashes.
     """
     if function is None:
-        return partial(kernel, nogil=nogil, inline=inline, lean=lean, inner=inner)
+        return partial(kernel, nogil=nogil, lean=lean, inner=inner)
     lean = lean or inner
     compiled = numba.njit(
         function,
         nogil=nogil,
-        inline="always" if inline else "never",
         error_model="numpy",
         no_cfunc_wrapper=True,  # never used, and slow to compile
         no_cpython_wrapper=inner,

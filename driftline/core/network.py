@@ -14,6 +14,8 @@ from driftline.core.state import require
 
 # The last layer. SOFTMAX is trained on cross-entropy, the others on squared error.
 LINEAR, SIGMOID, SOFTMAX = range(3)
+# Adam's usual settings: Kingma and Ba, 2015. The rates are 1 - beta, without its rounding error.
+BETA1, BETA2, RATE1, RATE2, EPSILON = 0.9, 0.999, 0.1, 0.001, 1e-8
 
 
 class Network(NamedTuple):
@@ -63,13 +65,26 @@ def train(
     """Change the parameters in place. `targets` is [rows, outputs]; one-hot for SOFTMAX."""
     weights = np.ones(len(x)) if weights is None else weights
     examples = tuple(np.ascontiguousarray(part, np.float64) for part in (x, targets, weights))
-    moments = np.zeros((2, len(network.parameters)))
+    moments = np.zeros_like(network.parameters), np.zeros_like(network.parameters)
     steps = 0
     for _ in range(schedule.epochs):
         steps = _epoch(network, examples, rng.permutation(len(x)), schedule, moments, steps)
 
 
-@kernel
+@kernel(lean=True)
+def softmax(scores: np.ndarray) -> None:
+    """Turn one row's scores into probabilities, in place."""
+    top, total = scores[0], 0.0
+    for k in range(1, len(scores)):
+        top = max(top, scores[k])
+    for k in range(len(scores)):
+        scores[k] = math.exp(scores[k] - top)
+        total += scores[k]
+    for k in range(len(scores)):
+        scores[k] /= total
+
+
+@kernel(inner=True)
 def _activate(widths: np.ndarray, parameters: np.ndarray, output: int, units: np.ndarray) -> None:
     """Fill `units`, [layers, widest], from its first row."""
     at, last = np.uint64(0), len(widths) - 1
@@ -90,14 +105,7 @@ def _activate(widths: np.ndarray, parameters: np.ndarray, output: int, units: np
         for k in range(widths[last]):
             units[last, k] = 1 / (1 + math.exp(-units[last, k]))
     elif output == SOFTMAX:
-        top, total = -np.inf, 0.0
-        for k in range(widths[last]):
-            top = max(top, units[last, k])
-        for k in range(widths[last]):
-            units[last, k] = math.exp(units[last, k] - top)
-            total += units[last, k]
-        for k in range(widths[last]):
-            units[last, k] /= total
+        softmax(units[last, : widths[last]])
 
 
 @kernel
@@ -112,7 +120,7 @@ def _forward(widths: np.ndarray, parameters: np.ndarray, output: int, x: np.ndar
     return answers
 
 
-@kernel(inline=True)
+@kernel(inner=True)
 def _propagate(network: Network, units: np.ndarray, gradient: np.ndarray) -> None:
     """Add a row's gradient. Each layer's units give way to their slopes, the last's on entry."""
     widths, parameters = network.widths, network.parameters
@@ -140,11 +148,11 @@ def _epoch(
     examples: tuple[np.ndarray, ...],
     order: np.ndarray,
     schedule: Schedule,
-    moments: np.ndarray,
+    moments: tuple[np.ndarray, np.ndarray],
     steps: int,
 ) -> int:
     widths, parameters, output = network
-    x, targets, weights = examples
+    (x, targets, weights), (means, squares) = examples, moments
     units, gradient = np.empty((len(widths), widths.max())), np.zeros(len(parameters))
     for start in range(0, len(order), schedule.batch_size):
         stop = min(start + schedule.batch_size, len(order))
@@ -158,12 +166,12 @@ def _epoch(
                 units[-1, j] = slope * answer * (1 - answer) if output == SIGMOID else slope
             _propagate(network, units, gradient)
         steps += 1
-        rate = schedule.learning_rate * math.sqrt(1 - 0.999**steps) / (1 - 0.9**steps)
+        rate = schedule.learning_rate * math.sqrt(1 - BETA2**steps) / (1 - BETA1**steps)
         for k in range(len(parameters)):
             # The tiny term keeps a dead unit's moments from decaying into slow subnormal numbers.
             slope = gradient[k] + schedule.weight_decay * parameters[k] + 1e-100
-            moments[0, k] = 0.9 * moments[0, k] + 0.1 * slope
-            moments[1, k] = 0.999 * moments[1, k] + 0.001 * slope * slope
-            parameters[k] -= rate * moments[0, k] / (math.sqrt(moments[1, k]) + 1e-8)
+            means[k] = BETA1 * means[k] + RATE1 * slope
+            squares[k] = BETA2 * squares[k] + RATE2 * slope * slope
+            parameters[k] -= rate * means[k] / (math.sqrt(squares[k]) + EPSILON)
             gradient[k] = 0.0
     return steps

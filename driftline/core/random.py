@@ -12,7 +12,7 @@ def random_state(seed: int) -> np.ndarray:
     return np.random.SeedSequence(seed).generate_state(1, np.uint64)
 
 
-@kernel(inline=True)
+@kernel(inner=True)
 def uniform(state: np.ndarray) -> float:
     """A draw from [0, 1)."""
     state[0] += np.uint64(0x9E3779B97F4A7C15)
@@ -22,7 +22,7 @@ def uniform(state: np.ndarray) -> float:
     return ((bits ^ (bits >> np.uint64(31))) >> np.uint64(11)) * 2.0**-53
 
 
-@kernel(inline=True)
+@kernel(inner=True)
 def below(state: np.ndarray, limit: int) -> int:
     """A whole number from 0 to `limit` - 1."""
     return int(uniform(state) * limit)

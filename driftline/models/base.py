@@ -46,7 +46,7 @@ class Model(Component):
         return self
 
     def blank_rows(self, size: int = 0) -> Rows:
-        """Rows with room for this model's answers and notes."""
+        """Rows with room for this model's answers, member predictions and history features."""
         return Rows.blank(size, self.layout, self.member_count, self.history_width)
 
     def grow(self, layout: Layout) -> None:
@@ -64,8 +64,8 @@ class Model(Component):
     def run(self, rows: Rows, slots: np.ndarray, labels: np.ndarray) -> None:
         """Work through interleaved steps, each on the row `slots[i]`.
 
-        Where `labels[i]` is NaN, write the row's `answer`, `memo` and `notes`; elsewhere learn the
-        label. `rows.y` is not for reading here.
+        Where `labels[i]` is NaN, write the row's `answer`, `member_predictions` and
+        `history_features`; elsewhere learn the label. `rows.y` is not for reading here.
         """
         asked = slots[np.isnan(labels)]
         if len(asked):
@@ -109,8 +109,8 @@ class Model(Component):
         return np.ones(self.layout.width, bool)
 
     def _learn_all(self, rows: Rows) -> None:
-        memo = np.full((rows.size, self.member_count, self.layout.outputs), np.nan, np.float32)
-        self.run(rows._replace(member_predictions=memo), np.arange(rows.size), rows.y)
+        blank = np.full((rows.size, self.member_count, self.layout.outputs), np.nan, np.float32)
+        self.run(rows._replace(member_predictions=blank), np.arange(rows.size), rows.y)
 
 
 def saved_array(trees: State, key: str, dtype: type, ndim: int = 1) -> np.ndarray:

@@ -5,7 +5,9 @@ import numpy as np
 from driftline.core.state import require
 from driftline.models.base import Model, Training
 
+# Chosen by hand.
 ROWS_AT_ONCE = 4_096
+ABSENT = -30.0  # the score of a class that the training rows did not hold
 
 
 class BatchModel(Model):

@@ -10,28 +10,30 @@ from typing import NamedTuple
 
 import numpy as np
 
-from driftline.core.dense import EQUALS, IS_MISSING, SCALED, Encoding, encode_row
+from driftline.core.dense import EQUALS, IS_MISSING, SCALED, Encoding, encode_row, enlarged
 from driftline.core.jit import kernel
 from driftline.core.rows import NUMERIC, Layout
 from driftline.core.settings import Count, Positive, Probability
-from driftline.core.state import require, require_within
+from driftline.core.state import new_record, require, require_within
 from driftline.detectors.univariate.adwin import WINDOW_SIZE, check_windows, window_add
 from driftline.models.linear import ridge
-from driftline.models.online.steps import OnlineModel, Steps, step_weight
+from driftline.models.online import OnlineModel, OnlineSteps, step_weight
 
+# Chosen by hand.
 LEVELS = 32  # the first categories of a column, which get an indicator
 SHRINKAGES = (1.0, 10.0, 100.0, 1_000.0)
 SCALE_MEMORY = 0.9  # a column that is quiet for one epoch must not get a steep slope
 LEAST_SHARE = 0.01  # of a class, before the shares are scaled to add up to 1
-MODELS, HELD, DUE = range(3)  # models made so far, rows in this epoch, and how many end it
+HALF_LOSS_ERROR = 2  # median residuals by which a number is missed at a loss of one half
 
 
 class Pool(NamedTuple):
     slopes: np.ndarray  # [models, outputs, 1 + dense columns] the intercept first
     shares: np.ndarray  # [models]
-    epoch: np.ndarray  # [rows, 2 + width] each row's label, weight and cells
-    counts: np.ndarray
-    scales: np.ndarray  # [1 + dense columns] of the residual, then of each column
+    epoch_x: np.ndarray  # [rows, width]
+    epoch_labels: np.ndarray  # [rows] records
+    counters: np.ndarray  # one record: models made, rows held in this epoch, and how many end it
+    scales: np.ndarray  # [dense columns]
     window: np.ndarray
 
 
@@ -52,52 +54,53 @@ class Condor(OnlineModel):
         self.pool = Pool(
             slopes=np.zeros((self.models, 1, 1)),
             shares=np.eye(1, self.models)[0],
-            epoch=np.zeros((self.epoch, 2)),
-            counts=np.array([0, 0, 1]),
-            scales=np.zeros(1),
+            epoch_x=np.zeros((self.epoch, 0)),
+            epoch_labels=np.tile(new_record(label=0.0, weight=0.0), self.epoch),
+            counters=new_record(made=0, held=0, due=1, median_residual=0.0),
+            scales=np.zeros(0),
             window=np.zeros(WINDOW_SIZE),
         )
 
     def grow(self, layout: Layout) -> None:
-        columns, outputs = layout.width - self.layout.width, layout.outputs - self.layout.outputs
         super().grow(layout)
         self.encoding = _fixed_encoding(layout)
-        dense = 1 + self.encoding.width - len(self.pool.scales)
         self.pool = self.pool._replace(
-            slopes=np.pad(self.pool.slopes, [(0, 0), (0, outputs), (0, dense)]),
-            epoch=np.pad(self.pool.epoch, [(0, 0), (0, columns)], constant_values=np.nan),
-            scales=np.pad(self.pool.scales, (0, dense)),
+            slopes=enlarged(
+                self.pool.slopes, (self.models, layout.outputs, 1 + self.encoding.width)
+            ),
+            epoch_x=enlarged(self.pool.epoch_x, (self.epoch, layout.width), np.nan),
+            scales=enlarged(self.pool.scales, (self.encoding.width,)),
         )
 
-    def work(self, steps: Steps) -> None:
+    def run_steps(self, steps: OnlineSteps) -> None:
         start, rules = 0, (self.layout.classes > 0, self.step, self.delta)
         while start < len(steps.slots):
-            start = _advance(self.pool, self.encoding, rules, steps, start)
-            if self.pool.counts[HELD] == self.pool.counts[DUE]:
+            start, has_ended = _advance(self.pool, self.encoding, rules, steps, start)
+            if has_ended:
                 self._add_model()
 
     def check(self) -> None:
-        made, held, due = self.pool.counts
+        made, held, due = self.pool.counters[["made", "held", "due"]].item()
         require(made >= 0 and 0 <= held < due <= self.epoch, "the epoch's counts disagree")
         if self.layout.classes:
-            require_within(self.pool.epoch[:held, 0], 0, self.layout.classes, "a label")
+            require_within(
+                self.pool.epoch_labels["label"][:held], 0, self.layout.classes, "a label"
+            )
         check_windows(self.pool.window)
 
     def _add_model(self) -> None:
-        pool = self.pool
-        rows = pool.epoch[: pool.counts[HELD]]
-        labels, weights, dense = rows[:, :1], rows[:, 1], self.encoding.apply(rows[:, 2:].copy())
+        pool, counters = self.pool, self.pool.counters[0]
+        epoch, made = pool.epoch_labels[: counters["held"]], counters["made"] + 1
+        labels, dense = epoch["label"][:, None], self.encoding.apply(pool.epoch_x[: len(epoch)])
         targets = labels == np.arange(self.layout.classes) if self.layout.classes else labels
         average = np.tensordot(pool.shares, pool.slopes, 1)
         residuals = targets - average[:, 0] - dense @ average[:, 1:].T
-        made = pool.counts[MODELS] + 1
-        pool.slopes[(made - 1) % self.models] = average + self._correction(
-            dense, residuals, weights
-        )
-        pool.scales[0] = np.median(np.abs(residuals))
+        correction = self._correction(dense, residuals, epoch["weight"])
+        pool.slopes[(made - 1) % self.models] = average + correction
         pool.shares[:] = (np.arange(self.models) < made) / min(made, self.models)
+        counters["made"], counters["median_residual"] = made, np.median(np.abs(residuals))
         # The first epochs are short, so that there is soon something to answer with.
-        pool.counts[:] = made, 0, min(2 ** min(made, 32), self.epoch)
+        counters["held"], counters["due"] = 0, min(2 ** min(made, 32), self.epoch)
 
     def _correction(
         self, dense: np.ndarray, residuals: np.ndarray, weights: np.ndarray
@@ -107,7 +110,7 @@ class Condor(OnlineModel):
         gaps = dense[:, numbers + 1]
         means = dense[:, numbers].sum(axis=0) / np.maximum(len(dense) - gaps.sum(axis=0), 1)
         dense[:, numbers] += gaps * means
-        scales = self.pool.scales[1:]
+        scales = self.pool.scales
         scales[:] = np.maximum(dense.std(axis=0), SCALE_MEMORY * scales)
         scales[self.encoding.rule != SCALED] = 1
         varied = np.flatnonzero(np.ptp(dense, axis=0) > 1e-12 * np.abs(dense[0]) + 1e-100)
@@ -143,54 +146,54 @@ def _best_shrinkage(x: np.ndarray, residuals: np.ndarray, weights: np.ndarray) -
 
 @kernel
 def _advance(
-    pool: Pool, encoding: Encoding, rules: tuple[bool, float, float], steps: Steps, start: int
-) -> int:
-    """Work until the steps or the epoch end, and return the first step not done."""
-    classify, step, delta = rules
+    pool: Pool, encoding: Encoding, rules: tuple[bool, float, float], steps: OnlineSteps, start: int
+) -> tuple[int, bool]:
+    """Returns the first step not done, and whether it stopped because the epoch has ended."""
+    (classify, step, delta), counters = rules, pool.counters[0]
     dense, used = np.empty(len(encoding.source)), np.empty(len(encoding.source), np.int64)
-    opinions, answer = np.empty(pool.slopes.shape[:2]), np.empty(pool.slopes.shape[1])
+    predictions, answer = np.empty(pool.slopes.shape[:2]), np.empty(pool.slopes.shape[1])
     for i in range(start, len(steps.slots)):
         slot, label = steps.slots[i], steps.labels[i]
         encode_row(encoding, steps.x[slot], dense)
-        _consult(pool, dense, used, opinions, answer)
+        _predict(pool, dense, used, predictions, answer)
         if np.isnan(label):
             _serve(answer, classify, steps.answer[slot])
             continue
         total = 0.0
-        for model in range(len(opinions)):
-            pool.shares[model] *= math.exp(-step * _loss(pool, opinions[model], label, classify))
+        for model in range(len(predictions)):
+            pool.shares[model] *= math.exp(-step * _loss(pool, predictions[model], label, classify))
             total += pool.shares[model]
-        for model in range(len(opinions)):
+        for model in range(len(predictions)):
             pool.shares[model] /= total
-        kept = pool.epoch[pool.counts[HELD]]
-        kept[0], kept[1] = label, step_weight(steps, i)
-        for column in range(len(kept) - 2):
-            kept[2 + column] = steps.x[slot, column]
-        pool.counts[HELD] += 1
+        kept = pool.epoch_labels[counters.held]
+        kept.label, kept.weight = label, step_weight(steps, i)
+        for column in range(pool.epoch_x.shape[1]):
+            pool.epoch_x[counters.held, column] = steps.x[slot, column]
+        counters.held += 1
         if window_add(pool.window, _loss(pool, answer, label, classify), delta) > 0:
             pool.window.fill(0.0)
-            pool.counts[DUE] = pool.counts[HELD]
-        if pool.counts[HELD] == pool.counts[DUE]:
-            return i + 1
-    return len(steps.slots)
+            return i + 1, True
+        if counters.held == counters.due:
+            return i + 1, True
+    return len(steps.slots), False
 
 
 @kernel(inner=True)
-def _consult(
-    pool: Pool, dense: np.ndarray, used: np.ndarray, opinions: np.ndarray, answer: np.ndarray
+def _predict(
+    pool: Pool, dense: np.ndarray, used: np.ndarray, predictions: np.ndarray, answer: np.ndarray
 ) -> None:
     count = 0
     for j in range(len(dense)):  # most indicators are zero
         used[count] = j
         count += dense[j] != 0
     answer.fill(0.0)
-    for model in range(len(opinions)):
+    for model in range(len(predictions)):
         for k in range(len(answer)):
-            opinion = pool.slopes[model, k, 0]
+            prediction = pool.slopes[model, k, 0]
             for j in used[:count]:
-                opinion += pool.slopes[model, k, 1 + j] * dense[j]
-            opinions[model, k] = opinion
-            answer[k] += pool.shares[model] * opinion
+                prediction += pool.slopes[model, k, 1 + j] * dense[j]
+            predictions[model, k] = prediction
+            answer[k] += pool.shares[model] * prediction
 
 
 @kernel(inner=True)
@@ -204,10 +207,10 @@ def _serve(answer: np.ndarray, classify: bool, served: np.ndarray) -> None:
 
 
 @kernel(inner=True)
-def _loss(pool: Pool, opinion: np.ndarray, label: float, classify: bool) -> float:
-    """Squared error, bent to lie from 0 to 1."""
+def _loss(pool: Pool, prediction: np.ndarray, label: float, classify: bool) -> float:
+    """Squared error, squeezed to lie from 0 to 1."""
     squares = 0.0
-    for k in range(len(opinion)):
-        squares += (opinion[k] - (1.0 * (k == label) if classify else label)) ** 2
-    usual = 1.0 if classify else 4 * pool.scales[0] ** 2
+    for k in range(len(prediction)):
+        squares += (prediction[k] - (1.0 * (k == label) if classify else label)) ** 2
+    usual = 1.0 if classify else (HALF_LOSS_ERROR * pool.counters[0].median_residual) ** 2
     return 1 - usual / (squares + usual) if squares > 0 else 0.0

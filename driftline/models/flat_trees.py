@@ -6,9 +6,10 @@ from typing import NamedTuple
 import numpy as np
 
 from driftline.core.jit import kernel
+from driftline.core.network import softmax
 from driftline.core.rows import Layout
 from driftline.core.state import require, require_within
-from driftline.models.scores import ABSENT, softmax
+from driftline.models.batch import ABSENT
 
 # Columns of `FlatTrees.splits`. A child is a later split, or ~leaf.
 COLUMN, LEFT, RIGHT, IF_MISSING, SUBSET = range(5)

@@ -7,9 +7,9 @@ import numpy as np
 from driftline.core.network import LINEAR, SOFTMAX, Network, check_network, forward
 from driftline.core.state import require
 from driftline.models.base import Training
-from driftline.models.dense import DenseModel
+from driftline.models.batch import ABSENT
+from driftline.models.encoding import DenseModel
 from driftline.models.fitting import mean_answer
-from driftline.models.scores import ABSENT
 
 
 class LayeredModel(DenseModel):

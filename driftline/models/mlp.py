@@ -9,6 +9,7 @@ from driftline.models.base import Training
 from driftline.models.fitting import quietly, standardised
 from driftline.models.layers import LayeredModel, class_layer
 
+# Chosen by hand.
 BATCH = 128
 MIN_EPOCHS, MAX_EPOCHS = 5, 200
 

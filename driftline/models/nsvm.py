@@ -14,25 +14,27 @@ from driftline.core.jit import kernel
 from driftline.core.settings import Count, Positive
 from driftline.core.state import require, require_within
 from driftline.models.base import Training
-from driftline.models.dense import DenseModel
+from driftline.models.encoding import DenseModel
 from driftline.models.fitting import quietly, thin
 
+# Chosen by hand.
 PENALTIES = (0.01, 0.1, 1.0, 10.0, 100.0)
 SHARPNESSES = (1.0, 1.5, 2.0, 3.0, 4.0, 6.0)
 SEARCH_ROWS = 800
+MAX_LOG_ODDS = 50.0
 
 
-class Machine(NamedTuple):
+class SupportVectors(NamedTuple):
     present: np.ndarray  # the classes that it knows
     vectors: np.ndarray  # [dense columns, support vectors]
     owners: np.ndarray  # [support vectors] places in `present`
-    coefficients: np.ndarray  # [support vectors, present] its pull to its class, against each
+    coefficients: np.ndarray  # [support vectors, present] its weight for its class, against each
     intercepts: np.ndarray  # [present, present] for the first class against the second
     gamma: float = 1.0
     sharpness: float = 2.0  # log odds per unit of decision
 
     @classmethod
-    def of_one_class(cls, code: int, width: int) -> "Machine":
+    def of_one_class(cls, code: int, width: int) -> "SupportVectors":
         owners, present = np.zeros(0, np.int64), np.array([code], np.int64)
         return cls(present, np.zeros((width, 0)), owners, np.zeros((0, 1)), np.zeros((1, 1)))
 
@@ -49,7 +51,7 @@ class NeutrosophicSVM(DenseModel):
 
     def reset(self) -> None:
         super().reset()
-        self.machine = Machine.of_one_class(0, 0)
+        self.machine = SupportVectors.of_one_class(0, 0)
 
     def train(self, training: Training) -> None:
         kept, weights = thin(training.weights, self.max_rows, training.seed)
@@ -58,7 +60,7 @@ class NeutrosophicSVM(DenseModel):
         weights = weights * neutrosophic.weights(dense, codes, self.layout.classes)
         gamma = self.gamma or 1 / (dense.var(axis=0).sum() or 1.0)
         c, sharpness = self._search(dense, codes, weights, gamma, training.seed)
-        self.machine = _fit_machine(dense, codes, weights, c, gamma)._replace(sharpness=sharpness)
+        self.machine = _fit_svm(dense, codes, weights, c, gamma)._replace(sharpness=sharpness)
 
     def answer(self, x: np.ndarray, answers: np.ndarray) -> None:
         _answer(self.machine, self.encoding.apply(x), answers)
@@ -81,7 +83,7 @@ class NeutrosophicSVM(DenseModel):
         held, used = np.split(order, [len(order) // 4])
         losses = {}
         for c in (self.c,) if self.c else PENALTIES:
-            machine = _fit_machine(dense[used], codes[used], weights[used], c, gamma)
+            machine = _fit_svm(dense[used], codes[used], weights[used], c, gamma)
             for sharpness in SHARPNESSES:
                 answers = np.zeros((len(held), self.layout.classes))
                 _answer(machine._replace(sharpness=sharpness), dense[held], answers)
@@ -90,13 +92,13 @@ class NeutrosophicSVM(DenseModel):
         return min(losses, key=losses.__getitem__)
 
 
-def _fit_machine(
+def _fit_svm(
     dense: np.ndarray, codes: np.ndarray, weights: np.ndarray, c: float, gamma: float
-) -> Machine:
+) -> SupportVectors:
     from sklearn.svm import SVC
 
     if codes.min() == codes.max() or not dense.shape[1]:
-        return Machine.of_one_class(int(np.bincount(codes).argmax()), dense.shape[1])
+        return SupportVectors.of_one_class(int(np.bincount(codes).argmax()), dense.shape[1])
     with quietly():
         fitted = SVC(C=c, gamma=gamma, max_iter=1_000_000).fit(dense, codes, weights)
     count = len(fitted.classes_)
@@ -107,13 +109,13 @@ def _fit_machine(
     # scikit-learn turns the sign for two classes, so that positive means the second.
     intercepts[np.triu_indices(count, 1)] = -fitted.intercept_ if count == 2 else fitted.intercept_
     vectors = np.ascontiguousarray(fitted.support_vectors_.T)
-    return Machine(fitted.classes_, vectors, owners, coefficients, intercepts, float(gamma))
+    return SupportVectors(fitted.classes_, vectors, owners, coefficients, intercepts, float(gamma))
 
 
 @kernel
-def _answer(machine: Machine, dense: np.ndarray, answers: np.ndarray) -> None:
+def _answer(machine: SupportVectors, dense: np.ndarray, answers: np.ndarray) -> None:
     present, vectors, owners, coefficients, intercepts, gamma, sharpness = machine
-    distances, pulls = np.empty(len(owners)), np.empty(intercepts.shape)
+    distances, decisions = np.empty(len(owners)), np.empty(intercepts.shape)
     for i in range(len(dense)):
         distances.fill(0.0)
         for j in range(len(vectors)):
@@ -122,16 +124,18 @@ def _answer(machine: Machine, dense: np.ndarray, answers: np.ndarray) -> None:
                 distances[vector] += (vectors[j, vector] - value) ** 2
         for k in range(len(present)):
             for rival in range(len(present)):
-                pulls[k, rival] = intercepts[k, rival]
+                decisions[k, rival] = intercepts[k, rival]
         for vector in range(len(distances)):
-            nearness = math.exp(-gamma * distances[vector])
+            similarity = math.exp(-gamma * distances[vector])
             for rival in range(len(present)):
-                pulls[owners[vector], rival] += nearness * coefficients[vector, rival]
+                decisions[owners[vector], rival] += similarity * coefficients[vector, rival]
         total = 0.0
         for k in range(len(present)):
             odds = 0.0  # against class k, plus 1 from the class itself
             for rival in range(len(present)):
-                odds += math.exp(min(sharpness * (pulls[rival, k] - pulls[k, rival]), 50.0))
+                odds += math.exp(
+                    min(sharpness * (decisions[rival, k] - decisions[k, rival]), MAX_LOG_ODDS)
+                )
             answers[i, present[k]] = 1 / odds
             total += 1 / odds
         for code in present:

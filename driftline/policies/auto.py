@@ -5,30 +5,32 @@ import numpy as np
 from driftline.core.rows import Rows
 from driftline.core.spans import Span
 from driftline.core.state import require_within
+from driftline.policies.adaptive_schedule import AdaptiveSchedule
 from driftline.policies.base import Moment, Occasion
 from driftline.policies.ddgda.policy import DDGDA, Candidate
-from driftline.policies.ddgda.screen import Screen
-from driftline.policies.evidence import DOUBTED, Evidence
-from driftline.policies.pace import Pace
+from driftline.policies.ddgda.screening import ProxyScreening
 from driftline.policies.periods import Periods
+from driftline.policies.trial_scores import NO_TRUST_Z, TrialScores
 
+# Chosen by hand.
 BLOCK = 500  # rows that count as a period when none is given
 FIRST_REVIEW, REVIEW_GROWTH, LONGEST_WAIT = 10_000, 3, 200_000  # rows
 FORGETTING = 6.0  # the oldest row of the window counts exp(-6)
 LEAST_SINCE_DRIFT = 100  # rows
-NOBODY = -1
+
+NO_CHALLENGER = -1
 
 
-class AutoPolicy(DDGDA, Pace):
+class AutoPolicy(DDGDA, AdaptiveSchedule):
     """Given a period and a model other than the default, every candidate is tried each period.
 
-    Otherwise fits must stay cheap, so `Pace` weighs the rows. Now and then the proxy reviews the
-    candidates, and one that promises much is tried with the model for as long as it keeps winning.
+    Otherwise fits must stay cheap, so `AdaptiveSchedule` weighs the rows. Now and then the proxy
+    reviews the candidates, and one that promises much is tried with the model while it wins.
     """
 
     name = "auto"
     trusts_adaptive_models = True
-    saved = (*Pace.saved, *DDGDA.saved, "challenger", "review_at", "known_drift")  # type: ignore[assignment]
+    saved = (*AdaptiveSchedule.saved, *DDGDA.saved, "challenger", "review_at", "known_drift")  # type: ignore[assignment]
     candidates = (
         *DDGDA.candidates,
         Candidate("equal"),
@@ -36,43 +38,48 @@ class AutoPolicy(DDGDA, Pace):
         Candidate("since_drift"),
     )
 
-    period: int | str | None = Pace.period
-    window: int | str = Pace.window
+    period: int | str | None = AdaptiveSchedule.period
+    window: int | str = AdaptiveSchedule.window
 
     def reset(self) -> None:
         super().reset()
-        self.challenger = NOBODY
+        self.challenger = NO_CHALLENGER
         self.review_at = FIRST_REVIEW
         self.known_drift = 0  # where the last drift began, as known when the last period did
 
     def next_fit(self, last: Moment, needs_fit: bool) -> Moment:
-        forecasts = self.challenger != NOBODY and self.candidates[self.challenger].aim == "forecast"
+        forecasts = (
+            self.challenger != NO_CHALLENGER
+            and self.candidates[self.challenger].weighting == "forecast"
+        )
         if forecasts and self.period is None:  # a forecast holds for one block
             return Moment((last.labels // BLOCK + 1) * BLOCK)
         return super().next_fit(last, needs_fit)
 
     def weigh(self, rows: Rows, occasion: Occasion) -> np.ndarray:
-        is_frugal = self._is_frugal(occasion)
-        if is_frugal:
+        saves_fits = self._saves_fits(occasion)
+        if saves_fits:
             self._review(rows, occasion)
-        if is_frugal and self.challenger == NOBODY:
-            self._check_by, self.known_drift = None, occasion.drift_start
-            return self._incumbent(rows, occasion)
+        if saves_fits and self.challenger == NO_CHALLENGER:
+            self._check_weights, self.known_drift = None, occasion.drift_start
+            return self._baseline(rows, occasion)
         return super().weigh(rows, occasion)
 
     def check(self) -> None:
         super().check()
-        require_within(self.challenger, NOBODY, len(self.candidates), "the policy's challenger")
+        require_within(
+            self.challenger, NO_CHALLENGER, len(self.candidates), "the policy's challenger"
+        )
 
-    def _is_frugal(self, occasion: Occasion) -> bool:
+    def _saves_fits(self, occasion: Occasion) -> bool:
         return self.period is None or occasion.model == "auto"
 
     def _review(self, rows: Rows, occasion: Occasion) -> None:
         """Dismiss a challenger that has not won, or look for one if that is due."""
-        if self.challenger != NOBODY:
-            if not self.evidence.is_losing(self.challenger, bar=DOUBTED):
+        if self.challenger != NO_CHALLENGER:
+            if not self.scores.is_losing(self.challenger, bar=NO_TRUST_Z):
                 return
-            self.challenger, self.evidence = NOBODY, Evidence(len(self.candidates))
+            self.challenger, self.scores = NO_CHALLENGER, TrialScores(len(self.candidates))
         elif occasion.next_row >= self.review_at and occasion.reason == "schedule":
             self.challenger = self._most_promising(rows, occasion)
         else:
@@ -80,39 +87,47 @@ class AutoPolicy(DDGDA, Pace):
         self.review_at = min(occasion.next_row * REVIEW_GROWTH, occasion.next_row + LONGEST_WAIT)
 
     def _most_promising(self, rows: Rows, occasion: Occasion) -> int:
-        screen = Screen(rows, Periods.cut(rows, self.block, occasion), occasion)
-        plain = [one for one in self.candidates if not one.calm]
+        screening = ProxyScreening(rows, Periods.cut(rows, self.block, occasion), occasion)
+        plain, weigh = [one for one in self.candidates if not one.robust], self._period_weights
 
         def weightings(past: Rows, then: Periods) -> list[np.ndarray]:
-            return [self._incumbent(past, occasion)] + [
-                screen.forecast(then) if aim == "forecast" else self._aim(aim, past, then, occasion)
-                for aim, _ in plain
+            return [self._baseline(past, occasion)] + [
+                screening.forecast(then)
+                if name == "forecast"
+                else weigh(name, past, then, occasion)
+                for name, _ in plain
             ]
 
-        best = screen.best(weightings)
-        return self.candidates.index(plain[best - 1]) if best else NOBODY
+        best = screening.best(weightings)
+        return self.candidates.index(plain[best - 1]) if best else NO_CHALLENGER
 
     def _block(self) -> Span:
         return self.period_span or Span(BLOCK, timed=False)
 
-    def _incumbent(self, rows: Rows, occasion: Occasion) -> np.ndarray:
-        return Pace.weigh(self, rows, occasion) if self._is_frugal(occasion) else np.ones(rows.size)
+    def _baseline(self, rows: Rows, occasion: Occasion) -> np.ndarray:
+        return (
+            AdaptiveSchedule.weigh(self, rows, occasion)
+            if self._saves_fits(occasion)
+            else np.ones(rows.size)
+        )
 
-    def _aim(self, name: str, rows: Rows, periods: Periods, occasion: Occasion) -> np.ndarray:
+    def _period_weights(
+        self, name: str, rows: Rows, periods: Periods, occasion: Occasion
+    ) -> np.ndarray:
         if name == "forgetting":
             return np.exp(-FORGETTING * (periods.last - periods.of_row) / periods.span)
         if name == "since_drift":
             is_since = rows.number >= occasion.drift_start
             return is_since * 1.0 if is_since.sum() >= LEAST_SINCE_DRIFT else np.ones(rows.size)
-        return super()._aim(name, rows, periods, occasion)
+        return super()._period_weights(name, rows, periods, occasion)
 
     def _try_candidates(self, rows: Rows, periods: Periods, occasion: Occasion) -> None:
         # A drift found during the period under test was not known when it began.
         super()._try_candidates(rows, periods, occasion._replace(drift_start=self.known_drift))
         self.known_drift = occasion.drift_start
 
-    def _contenders(self, occasion: Occasion) -> list[int]:
-        if self._is_frugal(occasion):
-            return [] if self.challenger == NOBODY else [self.challenger]
+    def _to_try(self, occasion: Occasion) -> list[int]:
+        if self._saves_fits(occasion):
+            return [] if self.challenger == NO_CHALLENGER else [self.challenger]
         no_change = [Candidate("equal")] + [Candidate("since_drift")] * (not occasion.drift_start)
-        return [i for i in super()._contenders(occasion) if self.candidates[i] not in no_change]
+        return [i for i in super()._to_try(occasion) if self.candidates[i] not in no_change]

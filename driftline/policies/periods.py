@@ -9,7 +9,7 @@ from driftline.core.rows import Rows
 from driftline.core.spans import Span
 from driftline.policies.base import Occasion
 
-GRAIN = 8  # a delay is rounded to this part of a period
+DELAY_STEPS = 8  # a delay is rounded to this part of a period; chosen by hand
 
 
 class Periods(NamedTuple):
@@ -30,7 +30,7 @@ class Periods(NamedTuple):
             newest = (rows.number.max() + 1) / period.amount
         # A fit between two scheduled ones serves the rest of their span.
         late = newest % 1 if occasion.reason == "schedule" else 0
-        delay = round(GRAIN * (np.fmax(now - newest, 0) + late)) / GRAIN
+        delay = round(DELAY_STEPS * (np.fmax(now - newest, 0) + late)) / DELAY_STEPS
         return cls(places, math.floor(newest) - 1, delay, period.amount if period.timed else 0.0)
 
     @property

@@ -7,6 +7,8 @@ import numpy as np
 from driftline.core.rows import Rows
 from driftline.policies.base import Occasion
 
+MIN_MISS = 0.5  # of a period's mean miss; rows closer than this count the same. Chosen by hand
+
 
 class Trial(NamedTuple):
     past: Rows
@@ -40,3 +42,16 @@ def group_means(values: np.ndarray, groups: np.ndarray) -> np.ndarray:
     members, known = np.unique(groups, return_inverse=True)[1], ~np.isnan(values)
     sums = np.bincount(members, np.where(known, values, 0))
     return (sums / np.maximum(np.bincount(members, known), 1))[members]
+
+
+def robust_weights(rows: Rows, periods: np.ndarray) -> np.ndarray:
+    """One over how far off each row's served number was, with mean 1 in every period.
+
+    Outliers are the part of a period that will not come back. Under these weights a model that
+    minimises squared error comes close to minimising absolute error.
+    """
+    miss = np.abs(rows.answer[:, 0] - rows.y)
+    usual = group_means(miss, periods)
+    relative = np.divide(miss, usual, out=np.ones(rows.size), where=~np.isnan(miss) & (usual > 0))
+    factor = 1 / np.maximum(relative, MIN_MISS)
+    return factor / group_means(factor, periods)

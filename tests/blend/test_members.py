@@ -7,11 +7,13 @@ from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostin
 from sklearn.linear_model import LogisticRegression
 
 from driftline.core.rows import CATEGORICAL, NUMERIC, Layout
-from driftline.models.blend import Blend, inputs, space
-from driftline.models.blend.member import Steps
-from driftline.models.blend.memory import REACH
+from driftline.features import history
+from driftline.features.history import HISTORY_WIDTH, LOOKBACK
+from driftline.models.blend import Blend, neighbours
+from driftline.models.blend.buffer import usable_inputs
+from driftline.models.blend.ensemble import member_slices
+from driftline.models.blend.member import MemberSteps
 from driftline.models.blend.mixer import Mixer
-from driftline.models.blend.panel import seats
 from tests.models.streams import error, fitted, mixed, served
 
 
@@ -29,72 +31,84 @@ def run(x, y, layout, delay=0, time=None):
     return model, rows
 
 
-def votes(rows, name, classes):
-    return rows.member_predictions[:, next(at for kind, at in seats(classes) if kind.name == name)]
+def predicted_by(rows, name, classes):
+    places = next(at for kind, at in member_slices(classes).items() if kind.name == name)
+    return rows.member_predictions[:, places]
 
 
-def mix(memo, y, classify):
-    count = memo.shape[1]
-    mixer, answers = Mixer(np.arange(count), np.ones(count)), np.empty(memo.shape[::2])
+def mix(predictions, y, classify):
+    count = predictions.shape[1]
+    mixer, answers = Mixer(np.arange(count), np.ones(count)), np.empty(predictions.shape[::2])
     slots, labels = interleaved(y, 0)
-    x = np.zeros((len(slots), inputs.NOTES), np.float32)
-    mixer.run(Steps(x, labels, slots, slots, memo.astype(np.float32), classify, True), answers)
-    return mixer.belief.weights, answers
+    x = np.zeros((len(slots), HISTORY_WIDTH), np.float32)
+    mixer.run(
+        MemberSteps(x, labels, slots, slots, predictions.astype(np.float32), classify, True),
+        answers,
+    )
+    return mixer.kalman.weights, answers
 
 
 @pytest.mark.parametrize("delay", [0, 30])
-def test_notes_hold_only_what_was_known_when_serving(delay):
+def test_history_features_hold_only_what_was_known_when_serving(delay):
     rng = np.random.default_rng(0)
     x, y = rng.normal(size=(500, 1)).cumsum(axis=0), rng.normal(size=500)
-    notes = run(x, y, Layout.numeric(1), delay, time=np.arange(500) * 3_600.0)[1].history_features
+    features = run(x, y, Layout.numeric(1), delay, time=np.arange(500) * 3_600.0)[
+        1
+    ].history_features
     t = np.arange(250, 500)
     newest, days = t - delay - 1, 24 * (1 + delay // 24)
     expected = {
-        inputs.LAST: y[newest],
-        inputs.STEP: y[newest] - y[newest - 1],
-        inputs.AGE: t - newest,
-        inputs.DAY: y[t - days],
-        inputs.WEEK_STEP: y[t - 168] - y[newest - 168],
-        inputs.MOVES: x[t, 0] - x[t - 1, 0],
-        inputs.MOVES + 1: [x[i, 0] - x[i - 1 :: -1, 0] @ (5 / 6) ** np.arange(i) / 6 for i in t],
+        history.LAST_LABEL: y[newest],
+        history.LAST_CHANGE: y[newest] - y[newest - 1],
+        history.LABEL_AGE: t - newest,
+        history.DAY_LABEL: y[t - days],
+        history.WEEK_CHANGE: y[t - 168] - y[newest - 168],
+        history.DEVIATIONS: x[t, 0] - x[t - 1, 0],
+        history.DEVIATIONS + 1: [
+            x[i, 0] - x[i - 1 :: -1, 0] @ (5 / 6) ** np.arange(i) / 6 for i in t
+        ],
     }
-    for note, values in expected.items():
-        np.testing.assert_allclose(notes[t, note], values, atol=1e-5)
+    for feature, values in expected.items():
+        np.testing.assert_allclose(features[t, feature], values, atol=1e-5)
 
 
 def test_a_categorys_rate_follows_its_labels_among_a_thousand_others():
     rng = np.random.default_rng(0)
     codes = np.where(rng.random(3000) < 0.1, 7, rng.integers(8, 1000, 3000))
     y = (rng.random(3000) < np.where(codes == 7, 0.9, 0.2)) * 1.0
-    rates = run(codes[:, None] * 1.0, y, Layout(("c",), (CATEGORICAL,), 2))[1].history_features[
-        :, inputs.RATES
-    ]
+    rows = run(codes[:, None] * 1.0, y, Layout(("c",), (CATEGORICAL,), 2))[1]
+    rates = rows.history_features[:, history.CATEGORY_EFFECTS]
     assert rates[codes == 7][-1] == pytest.approx(0.9 - 0.27, abs=0.1)
     assert np.abs(rates[codes != 7]).max() < 0.2
 
 
-def test_moves_are_used_only_where_a_row_says_something_of_the_next():
+def test_deviations_are_used_only_where_a_row_says_something_of_the_next():
     noise = np.random.default_rng(0).normal(size=(1000, 2))
     x = np.column_stack([noise[:, 0], noise[:, 1].cumsum()])
-    memory = run(x, noise[:, 0], Layout.numeric(2))[0].panel.memory
-    usable = inputs.usable_inputs(memory.recent.x[:1000])
-    assert usable[inputs.MOVES : inputs.MOVES + 6].tolist() == [False] * 3 + [True] * 3
+    buffer = run(x, noise[:, 0], Layout.numeric(2))[0].ensemble.buffer
+    usable = usable_inputs(buffer.x[:1000])
+    assert usable[history.DEVIATIONS : history.DEVIATIONS + 6].tolist() == [False] * 3 + [True] * 3
 
 
 def test_neighbours_match_a_plain_search():
     """With no more rows than lanes, the search is exact but for the bits that hold the age."""
-    x, y = np.random.default_rng(0).normal(size=(2, space.LANES, 3))
+    x, y = np.random.default_rng(0).normal(size=(2, neighbours.LANES, 3))
     model, rows = run(x, y[:, 0].copy(), Layout.numeric(3))
-    memory, query = model.panel.memory, model.blank_rows(1)._replace(x=np.array([[0.3, -1, 0.5]]))
+    buffer, query = (
+        model.ensemble.buffer,
+        model.blank_rows(1)._replace(x=np.array([[0.3, -1, 0.5]])),
+    )
     model.run(query, np.zeros(1, np.int64), np.full(1, np.nan))
-    centre, gain = memory.scales[inputs.NOTES :].T
+    centre, gain = (buffer.scales[field][HISTORY_WIDTH:] for field in ("centre", "inverse_spread"))
     z = (np.vstack([x, query.x]) - centre) * gain
     z /= 1 + np.abs(z) / 8
-    distances = np.abs(z[:-1] - z[-1]) @ memory.importance[inputs.NOTES :] ** space.POWER
-    nearest = np.argsort(distances)[: space.NEAREST]
-    weights = np.exp(-space.SHARPNESS * (1 - distances.min() / distances[nearest]))
+    distances = (
+        np.abs(z[:-1] - z[-1]) @ buffer.importance[HISTORY_WIDTH:] ** neighbours.IMPORTANCE_POWER
+    )
+    nearest = np.argsort(distances)[: neighbours.NEAREST]
+    weights = np.exp(-neighbours.SHARPNESS * (1 - distances.min() / distances[nearest]))
     expected = np.average(y[nearest, 0], weights=weights)
-    assert votes(query, "neighbours", 0)[0, -1, 0] == pytest.approx(expected, abs=0.02)
+    assert predicted_by(query, "neighbours", 0)[0, -1, 0] == pytest.approx(expected, abs=0.02)
     assert np.isfinite(rows.answer).all()
 
 
@@ -119,8 +133,8 @@ def test_the_booster_finds_two_columns_among_five_hundred():
 @pytest.mark.parametrize("classes", [0, 3])
 def test_each_online_member_learns_without_a_fit(name, classes):
     x, y, layout = mixed(3000, classes)
-    cast = votes(run(x, y, layout)[1], name, classes)[2000:]
-    assert max(error(cast[:, vote], y[2000:]) for vote in range(cast.shape[1])) < 0.5
+    predicted = predicted_by(run(x, y, layout)[1], name, classes)[2000:]
+    assert max(error(predicted[:, at], y[2000:]) for at in range(predicted.shape[1])) < 0.5
 
 
 def test_prototypes_average_the_noise_out_of_clouds():
@@ -128,36 +142,40 @@ def test_prototypes_average_the_noise_out_of_clouds():
     centres, cloud = rng.normal(size=(40, 20)), rng.integers(40, size=5000)
     x, y = centres[cloud] + rng.normal(size=(5000, 20)), cloud % 4 * 1.0
     rows = run(x, y, Layout.numeric(20, 4))[1]
-    means, single = (votes(rows, name, 4)[3000:, -1] for name in ("prototypes", "neighbours"))
+    means, single = (
+        predicted_by(rows, name, 4)[3000:, -1] for name in ("prototypes", "neighbours")
+    )
     assert error(means, y[3000:]) < 0.9 * error(single, y[3000:])
 
 
 def test_runs_of_a_fixed_length_are_learnt():
     y = np.arange(1500) // 7 % 2 * 1.0
     rows = run(np.zeros((1500, 1)), y, Layout.numeric(1, 2))[1]
-    assert error(votes(rows, "sequence", 2)[500:, -1], y[500:]) == 0
+    assert error(predicted_by(rows, "sequence", 2)[500:, -1], y[500:]) == 0
 
 
 def test_the_mixer_finds_the_weights_of_logistic_regression():
     rng = np.random.default_rng(0)
-    memo = log_softmax(rng.normal(0, 2, (6000, 3, 2)), axis=2)
-    y = (rng.random(6000) < softmax(np.array([0.9, 0, -0.3]) @ memo, axis=1)[:, 1]) * 1.0
-    expected = LogisticRegression(C=1e6, fit_intercept=False).fit(memo @ [-1, 1], y).coef_[0]
-    np.testing.assert_allclose(mix(memo, y, classify=True)[0], expected, atol=0.1)
+    predictions = log_softmax(rng.normal(0, 2, (6000, 3, 2)), axis=2)
+    y = (rng.random(6000) < softmax(np.array([0.9, 0, -0.3]) @ predictions, axis=1)[:, 1]) * 1.0
+    expected = LogisticRegression(C=1e6, fit_intercept=False).fit(predictions @ [-1, 1], y).coef_[0]
+    np.testing.assert_allclose(mix(predictions, y, classify=True)[0], expected, atol=0.1)
 
 
 def test_a_wild_vote_or_label_does_not_throw_the_mixer():
     rng = np.random.default_rng(0)
     y = rng.normal(size=3000)
-    memo = y[:, None, None] + rng.normal(size=(3000, 5, 1)) * np.array([0.1, 1, 1, 1, 1])[:, None]
-    memo[::50, 4], y[1000] = 1e20, 1e25
-    assert np.abs(mix(memo, y, classify=False)[1][2000:, 0] - y[2000:]).mean() < 0.15
+    predictions = (
+        y[:, None, None] + rng.normal(size=(3000, 5, 1)) * np.array([0.1, 1, 1, 1, 1])[:, None]
+    )
+    predictions[::50, 4], y[1000] = 1e20, 1e25
+    assert np.abs(mix(predictions, y, classify=False)[1][2000:, 0] - y[2000:]).mean() < 0.15
 
 
 @pytest.mark.parametrize("classes", [0, 3])
 def test_cuts_change_no_bit_after_the_memory_has_wrapped(classes):
     """A member that read a label stored ahead of its step would answer differently here."""
-    x, y, layout = mixed(2 * REACH, classes)
+    x, y, layout = mixed(2 * LOOKBACK, classes)
     cuts = np.sort(np.random.default_rng(0).integers(0, 2 * len(y), 400))
     whole, cut = (served(Blend().start(layout, 0), x, y, 3, at)[0] for at in ((), cuts))
     np.testing.assert_array_equal(whole, cut)

@@ -7,7 +7,7 @@ from sklearn.linear_model import Ridge
 from driftline import models
 from driftline.core.rows import CATEGORICAL, Layout
 from driftline.models import arf
-from driftline.models.online import model as growth
+from driftline.models.online_trees import tree_model as growth
 from tests.models import plain
 from tests.models.streams import error, mixed, restored, served
 
@@ -24,7 +24,7 @@ def test_hoeffding_matches_its_plain_twin_at_every_row(classes):
     for row, label in zip(x, y.astype(int), strict=True):
         expected.append(twin.leaf(row).answer(row))
         twin.leaf(row).learn(row, label)
-    assert model.grove.sizes[0] >= 4
+    assert model.forest.sizes[0] >= 4
     np.testing.assert_allclose(answers, expected, atol=1e-9)
 
 
@@ -118,14 +118,14 @@ def test_a_tree_learns_from_what_is_missing():
 def test_trees_stop_at_the_node_limit(name):
     x, y, layout = mixed(3_000, 2)
     _, model = served(started(name, layout, max_nodes=11, grace_period=10, tie=1.0), x, y)
-    assert model.grove.sizes.max() == model.grove.room == 6
+    assert model.forest.sizes.max() == model.forest.capacity == 6
 
 
 def test_trees_stay_within_the_memory_limit_as_classes_appear(monkeypatch):
     monkeypatch.setattr(growth, "MAX_BYTES", 50_000)
     x, y, layout = mixed(3_000, 2)
     _, model = served(started("hoeffding", layout, grace_period=10, tie=1.0), x, y)
-    assert 40_000 < sum(array.nbytes for array in model.grove) <= 50_100
+    assert 40_000 < sum(array.nbytes for array in model.forest) <= 50_100
     model.grow(layout._replace(classes=50))
     _, model = served(restored(model), x, y)
-    assert sum(array.nbytes for array in model.grove) <= 50_100
+    assert sum(array.nbytes for array in model.forest) <= 50_100

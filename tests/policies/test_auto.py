@@ -5,8 +5,8 @@ import driftline
 from driftline import policies
 from driftline.core.rows import Layout, Rows
 from driftline.evaluation.periodic_streams import cyclic_stream
-from driftline.policies.evidence import Evidence
-from driftline.policies.pace import Pace
+from driftline.policies.adaptive_schedule import AdaptiveSchedule
+from driftline.policies.trial_scores import TrialScores
 
 
 def run(stream, policy="auto", **options):
@@ -17,7 +17,7 @@ def run(stream, policy="auto", **options):
 
 def chosen(result):
     candidate, trust = result.stealthy.engine.trainer.policy.choice
-    return candidate.aim if trust > 0.5 else "equal"
+    return candidate.weighting if trust > 0.5 else "equal"
 
 
 @pytest.mark.parametrize(
@@ -47,7 +47,7 @@ def test_rows_since_a_drift_win_when_the_earlier_ones_mislead():
     for end in range(1_100, 1_601, 100):
         occasion = policies.Occasion("schedule", layout, 1_050, end, np.nan, "mine", 0, trial)
         weights = policy.weigh(rows.take(slice(end)), occasion)
-    assert policy.choice[0].aim == "since_drift"
+    assert policy.choice[0].weighting == "since_drift"
     assert np.array_equal(weights > 0, rows.number >= 1_050)
 
 
@@ -55,7 +55,7 @@ def test_without_a_period_it_finds_a_cycle():
     stream = cyclic_stream(56, 500)
     auto = run(stream)
     assert chosen(auto) == "forecast"
-    assert auto.metrics["mae"] < 0.7 * run(stream, Pace()).metrics["mae"]
+    assert auto.metrics["mae"] < 0.7 * run(stream, AdaptiveSchedule()).metrics["mae"]
 
 
 def test_without_a_period_it_spends_no_fit_where_nothing_is_promising(monkeypatch):
@@ -67,16 +67,16 @@ def test_without_a_period_it_spends_no_fit_where_nothing_is_promising(monkeypatc
     auto = run(stream)
     assert auto.stealthy.engine.trainer.policy.review_at > 20_000  # a review took place
     assert len(fits) == len(auto.fits)
-    assert auto.metrics == run(stream, Pace()).metrics
+    assert auto.metrics == run(stream, AdaptiveSchedule()).metrics
 
 
 def trust_after(gains, level_harm=0.0):
-    rng, evidence = np.random.default_rng(0), Evidence(1)
+    rng, scores = np.random.default_rng(0), TrialScores(1)
     for gain in gains:
         loss = 1 - gain + rng.normal(0, 0.1, 400)
-        evidence.advance()
-        evidence.add(0, np.ones((2, 400)), np.array([loss, loss + level_harm]))
-    return evidence.best()[1]
+        scores.advance()
+        scores.add(0, np.ones((2, 400)), np.array([loss, loss + level_harm]))
+    return scores.best()[1]
 
 
 def test_trust_takes_repeated_wins_and_is_lost_at_once():

@@ -102,7 +102,7 @@ def test_trust_ends_with_the_cycle():
     for periods, trusted in ((24, True), (25, False)):
         head = {name: column[: periods * PERIOD] for name, column in stream.columns.items()}
         candidate, trust = run(head, "ddgda").stealthy.engine.trainer.policy.choice
-        assert (candidate.aim == "forecast" and trust > 0) == trusted
+        assert (candidate.weighting == "forecast" and trust > 0) == trusted
 
 
 def predictions(result):
@@ -220,9 +220,9 @@ def test_its_memory_is_bounded_and_checked_when_restored():
     columns = cyclic_stream(30, PERIOD).columns
     policy = run(columns, "ddgda", policy_settings={"memory": 10}).stealthy.engine.trainer.policy
     state = policy.state()
-    memory = state["forecaster"]["memory"]
+    memory = state["forecaster"]["summaries"]
     assert len(memory["grams"]) == 10
-    memory["terms"]["source"] = memory["terms"]["source"] + 100
+    memory["terms"]["plain"]["source"] = memory["terms"]["plain"]["source"] + 100
     with pytest.raises(StateError, match="out of range"):
         policy.fresh().restore(state)
 

@@ -3,9 +3,9 @@ import pytest
 
 from driftline.core.rows import Layout, Rows
 from driftline.policies.ddgda.generator import Link, Tasks, task_gradients
-from driftline.policies.ddgda.memory import PeriodMemory
 from driftline.policies.ddgda.proxy import RIDGE, Proxy, ic_loss, squared_loss
 from driftline.policies.ddgda.similarity import features, similarity
+from driftline.policies.ddgda.summaries import PeriodSummaries
 from driftline.policies.periods import Periods
 
 PERIODS, DAYS, STOCKS = 8, 3, 25
@@ -21,7 +21,7 @@ def summarised(panel, classes=0):
     rows.y[:] = np.digitize(y, [-0.5, 0.5]) if classes else y
     if panel:
         rows.time[:] = rows.number // STOCKS
-    memory = PeriodMemory(100)
+    memory = PeriodSummaries(100)
     memory.update(rows, periods, layout, bent=False)
     return rows, periods, memory
 

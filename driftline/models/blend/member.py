@@ -1,40 +1,38 @@
 """What the blend asks of a member, and the steps that it hands over."""
 
 import math
-from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
+from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
 
 from driftline.core.jit import kernel
-from driftline.core.rows import Layout
+from driftline.core.rows import Layout, Rows
 from driftline.core.state import Stateful
-
-if TYPE_CHECKING:
-    from driftline.models.blend.memory import Memory
+from driftline.features.history import HISTORY_WIDTH
+from driftline.models.blend.buffer import ReplayBuffer, gather
 
 # An unsigned index needs no test for wrapping, which would keep a loop from being vectorised.
 Index = np.uint64
 
 
-class Steps(NamedTuple):
+class MemberSteps(NamedTuple):
     """Interleaved predictions and labels. Each member works through all of them in turn."""
 
-    x: np.ndarray  # [steps, inputs] float32: the row's notes, then its columns
+    x: np.ndarray  # [steps, inputs] float32
     labels: np.ndarray  # NaN where the step asks for a prediction
     known: np.ndarray  # how many labels came before the step
-    slots: np.ndarray  # the row's place in `memo`
-    memo: np.ndarray  # [rows, votes, outputs]: a vote is a log-probability, or the number
+    slots: np.ndarray  # the row's place in `predictions`
+    predictions: np.ndarray  # [rows, predictions, outputs]: log-probabilities, or the number
     classify: bool
     in_sequence: bool  # if false, a row leaves no trace for those after it
 
 
 class Member(Stateful):
-    """Writes its votes for a prediction into the memo, from row `first` on, and learns labels."""
+    """Learns labels, and writes a row's predictions from place `first` on."""
 
     name: ClassVar[str]
-    start_weights: ClassVar[tuple[float, ...]]  # one per vote, until the mixer knows better
-    saved: ClassVar[tuple[str, ...]] = ("arrays",)
-    arrays: Any
+    # One per prediction, until the mixer knows better. Tuned on the streams of docs/benchmarks.md.
+    start_weights: ClassVar[tuple[float, ...]]
 
     def __init__(self, first: int, seed: int) -> None:
         self.first, self.seed, self.layout = first, seed, Layout()
@@ -46,31 +44,37 @@ class Member(Stateful):
     def grow(self, layout: Layout) -> None:
         self.layout = layout
 
-    def refresh(self, memory: "Memory") -> None:
-        """Follow the memory's new scales and importances."""
+    def refresh(self, buffer: ReplayBuffer) -> None:
+        """Follow the buffer's new scales and importances."""
 
     def for_peek(self) -> Self:
         """This member, or a copy if predicting changes it."""
         return self
 
-    def run(self, steps: Steps, memory: "Memory") -> None:
+    def run(self, steps: MemberSteps, buffer: ReplayBuffer) -> None:
         raise NotImplementedError
 
 
-def widened(array: np.ndarray, shape: tuple[int, ...], fill: float = 0.0) -> np.ndarray:
-    if array.shape == shape:
-        return array
-    wide = np.full(shape, fill, array.dtype)
-    wide[tuple(map(slice, array.shape))] = array
-    return wide
+def inputs_of(rows: Rows, slots: np.ndarray) -> np.ndarray:
+    x = np.empty((len(slots), HISTORY_WIDTH + rows.x.shape[1]), np.float32)
+    gather(rows.history_features, rows.x, slots, x)
+    return x
 
 
 @kernel(inner=True)
-def cast_vote(memo: np.ndarray, slot: int, row: int, tally: np.ndarray, doubt: float) -> None:
-    """Write class tallies as log-probabilities, with `doubt` more spread over all the classes."""
-    total, each = doubt, doubt / len(tally)
-    for k in range(len(tally)):
-        total += tally[k]
+def follows_its_prediction(steps: MemberSteps, i: int) -> bool:
+    """Whether the step before predicted this row, so that its work can be used again."""
+    return i > 0 and steps.slots[i] == steps.slots[i - 1] and np.isnan(steps.labels[i - 1])
+
+
+@kernel(inner=True)
+def write_classes(steps: MemberSteps, i: int, at: int, counts: np.ndarray, prior: float) -> None:
+    """Write class counts as log-probabilities, with `prior` more spread over all the classes."""
+    slot, total, each = steps.slots[i], prior, prior / len(counts)
+    for k in range(len(counts)):
+        total += counts[k]
     least = math.log(each / total)
-    for k in range(len(tally)):
-        memo[slot, row, k] = math.log((tally[k] + each) / total) if tally[k] else least
+    for k in range(len(counts)):
+        steps.predictions[slot, at, k] = (
+            math.log((counts[k] + each) / total) if counts[k] else least
+        )

@@ -1,4 +1,4 @@
-"""Weighs the members' votes, learning only from votes cast before their labels were known.
+"""Weighs the members' predictions, learning only from those made before the label was known.
 
 The weights are tracked by an extended Kalman filter, whose full covariance copes with members
 that mostly agree. Classes mix as log-probabilities; numbers by robust least squares.
@@ -9,108 +9,117 @@ from typing import NamedTuple
 import numpy as np
 
 from driftline.core.jit import kernel
-from driftline.core.state import Stateful
-from driftline.models.blend.inputs import AGE
-from driftline.models.blend.member import Steps
-from driftline.models.scores import softmax
+from driftline.core.network import softmax
+from driftline.core.state import Stateful, new_record
+from driftline.features.history import LABEL_AGE
+from driftline.models.blend.member import MemberSteps
 
-DOUBT = 0.01  # the variance of each weight at the start
-WANDER = 6e-6  # by which it grows with each prompt label
-CALM = 3_000.0  # labels without a refit, after which the weights begin to settle
-LEASH = 3.0  # how far a vote on a number may stray from the median, in median deviations
+# Tuned on the streams of docs/benchmarks.md.
+INITIAL_VARIANCE = 0.01  # of each weight, and the level above which no process noise is added
+PROCESS_NOISE = 6e-6  # for each label that comes at once
+HALVING_DELAY, MAX_DELAY = 8, 160.0  # rows; chasing the weights that suited late labels is no use
+SETTLING_LABELS, MAX_SETTLING = 3_000.0, 6.0  # the noise falls with the cube of these since a refit
+MIN_CLASS_CURVATURE = 1 / 8  # times the squared miss; a confident mistake has almost none
+CLIP_MADS = 3.0  # how far a predicted number may lie from the median, in median deviations
+ERROR_SPAN = 300  # labels in the running mean of the absolute error
+MIN_ERROR, MAX_ERROR = 1 / 4, 30  # times that mean: for the curvature, and for the mean itself
 
 
-class Belief(NamedTuple):
-    weights: np.ndarray  # [votes heard]
+class KalmanState(NamedTuple):
+    weights: np.ndarray  # [active predictions]
     covariance: np.ndarray
-    miss: np.ndarray  # for numbers: the running mean of the absolute error, and of how many
-    stirred: np.ndarray  # the count of labels at the last refit
+    counters: np.ndarray  # one record
 
 
-class Room(NamedTuple):
-    heard: np.ndarray  # the votes' rows in the memo
-    direction: np.ndarray  # [votes heard] in which the weights would have done better
-    gain: np.ndarray  # [votes heard]
+class MixerWorkspace(NamedTuple):
+    active: np.ndarray  # the places of the predictions that are mixed
+    direction: np.ndarray  # [active predictions] in which the weights would have done better
+    gain: np.ndarray  # [active predictions]
 
 
 class Mixer(Stateful):
-    saved = ("belief",)
+    saved = ("kalman",)
 
-    def __init__(self, heard: np.ndarray, weights: np.ndarray) -> None:
-        self.belief = Belief(
-            weights / weights.sum(), np.eye(len(heard)) * DOUBT, np.zeros(2), np.zeros(1)
-        )
-        self._room = Room(heard, np.zeros(len(heard)), np.zeros(len(heard)))
+    def __init__(self, active: np.ndarray, weights: np.ndarray) -> None:
+        covariance = np.eye(len(active)) * INITIAL_VARIANCE
+        counters = new_record(mean_error=0.0, errors=0, refitted_at=0)
+        self.kalman = KalmanState(weights / weights.sum(), covariance, counters)
+        self._work = MixerWorkspace(active, np.zeros(len(active)), np.zeros(len(active)))
 
-    def stir(self, labels: int) -> None:
+    def note_refit(self, labels: int) -> None:
         """A member has been refitted, so the weights must be ready to move."""
-        self.belief.stirred[0] = labels
+        self.kalman.counters["refitted_at"] = labels
 
-    def run(self, steps: Steps, answers: np.ndarray, origin: float = 0.0) -> None:
+    def run(self, steps: MemberSteps, answers: np.ndarray, origin: float = 0.0) -> None:
         if steps.classify:
-            _mix_classes(self.belief, self._room, steps, answers)
+            _mix_classes(self.kalman, self._work, steps, answers)
         else:
-            _mix_numbers(self.belief, self._room, steps, answers, origin)
+            _mix_numbers(self.kalman, self._work, steps, answers, origin)
 
 
 @kernel
-def _mix_classes(belief: Belief, room: Room, steps: Steps, answers: np.ndarray) -> None:
-    memo, heard, chances = steps.memo, room.heard, np.empty(steps.memo.shape[2])
+def _mix_classes(
+    kalman: KalmanState, work: MixerWorkspace, steps: MemberSteps, answers: np.ndarray
+) -> None:
+    predictions, active, mixed = steps.predictions, work.active, np.empty(answers.shape[1])
     for i in range(len(steps.slots)):
-        label, slot, classes = steps.labels[i], steps.slots[i], len(chances)
-        while classes and np.isnan(memo[slot, 0, classes - 1]):  # these came after the vote
+        label, slot, classes = steps.labels[i], steps.slots[i], len(mixed)
+        while classes and np.isnan(predictions[slot, 0, classes - 1]):  # these came after the row
             classes -= 1
         if label >= classes:
             continue
-        for k in range(len(chances)):
+        for k in range(len(mixed)):
             score = 0.0
-            for v in range(len(heard)):
-                score += belief.weights[v] * memo[slot, heard[v], k]
-            chances[k] = score if k < classes else -np.inf
-        softmax(chances)
+            for v in range(len(active)):
+                score += kalman.weights[v] * predictions[slot, active[v], k]
+            mixed[k] = score if k < classes else -np.inf
+        softmax(mixed)
         if np.isnan(label):
-            for k in range(len(chances)):
-                answers[slot, k] = chances[k]
+            for k in range(len(mixed)):
+                answers[slot, k] = mixed[k]
             continue
         # Learn as if there were two classes: the label, and all the others.
-        miss = 1 - chances[int(label)]
+        miss = 1 - mixed[int(label)]
         if miss > 1e-6:
-            chances[int(label)] = -miss
-            for v in range(len(heard)):
-                lead = 0.0
+            mixed[int(label)] = -miss
+            for v in range(len(active)):
+                margin = 0.0
                 for k in range(classes):
-                    lead -= chances[k] * memo[slot, heard[v], k]
-                room.direction[v] = lead / miss
-            # A confident mistake has almost no curvature, and would throw the weights far.
-            _correct(belief, room, miss, miss * max(1 - miss, miss / 8), steps, i)
+                    margin -= mixed[k] * predictions[slot, active[v], k]
+                work.direction[v] = margin / miss
+            _update(kalman, work, miss, miss * max(1 - miss, miss * MIN_CLASS_CURVATURE), steps, i)
 
 
 @kernel(lean=True)
 def _mix_numbers(
-    belief: Belief, room: Room, steps: Steps, answers: np.ndarray, origin: float
+    kalman: KalmanState,
+    work: MixerWorkspace,
+    steps: MemberSteps,
+    answers: np.ndarray,
+    origin: float,
 ) -> None:
-    (weights, _, miss, _), (heard, direction, spare) = belief, room
+    counters, (active, direction, sizes) = kalman.counters[0], work
     for i in range(len(steps.slots)):
         label, slot = steps.labels[i], steps.slots[i]
-        for v in range(len(heard)):
-            direction[v] = steps.memo[slot, heard[v], 0]
+        for v in range(len(active)):
+            direction[v] = steps.predictions[slot, active[v], 0]
         answer = _median(direction)
-        for v in range(len(heard)):
+        for v in range(len(active)):
             direction[v] -= answer
-            spare[v] = abs(direction[v])
-        leash = LEASH * _median(spare)
-        for v in range(len(heard)):
-            direction[v] = min(max(direction[v], -leash), leash)
-            answer += weights[v] * direction[v]
-        error = label - answer
+            sizes[v] = abs(direction[v])
+        limit = CLIP_MADS * _median(sizes)
+        for v in range(len(active)):
+            direction[v] = min(max(direction[v], -limit), limit)
+            answer += kalman.weights[v] * direction[v]
+        error, usual = label - answer, counters.mean_error
         if np.isnan(label):
             answers[slot, 0] = origin + answer
         elif abs(error) > 1e-60:
-            miss[1] += 1
-            size = min(abs(error), 30 * miss[0]) if miss[0] else abs(error)
-            miss[0] += (size - miss[0]) / min(miss[1], 300.0)
-            curve = 1 / (miss[0] * max(abs(error), miss[0] / 4))
-            _correct(belief, room, error * curve, curve, steps, i)
+            counters.errors += 1
+            size = min(abs(error), MAX_ERROR * usual) if usual else abs(error)
+            counters.mean_error = usual = usual + (size - usual) / min(counters.errors, ERROR_SPAN)
+            curvature = 1 / (usual * max(abs(error), MIN_ERROR * usual))
+            _update(kalman, work, error * curvature, curvature, steps, i)
 
 
 @kernel(inner=True)
@@ -127,24 +136,32 @@ def _median(values: np.ndarray) -> float:
 
 
 @kernel(inner=True)
-def _correct(belief: Belief, room: Room, slope: float, curve: float, steps: Steps, i: int) -> None:
+def _update(
+    kalman: KalmanState,
+    work: MixerWorkspace,
+    slope: float,
+    curvature: float,
+    steps: MemberSteps,
+    i: int,
+) -> None:
     """One step of the filter, for a loss with this slope and curvature along the direction."""
-    (weights, covariance, _, stirred), (_, direction, gain) = belief, room
+    (weights, covariance, counters), (_, direction, gain) = kalman, work
     for v in range(len(gain)):
         gain[v] = 0
     for u in range(len(gain)):
         for v in range(len(gain)):
             gain[v] += covariance[u, v] * direction[u]
-    doubt = 0.0
+    variance = 0.0
     for v in range(len(gain)):
-        doubt += gain[v] * direction[v]
-    shrink = 1 / (1 + curve * max(doubt, 0.0))
-    # The later labels come, the less use it is to chase the weights that suited them.
-    wander = WANDER / (1 + min(max(np.float64(steps.x[i, AGE]), 0.0), 160.0) / 8)
-    wander /= min(max((steps.known[i] - stirred[0]) / CALM, 1.0), 6.0) ** 3
+        variance += gain[v] * direction[v]
+    shrink = 1 / (1 + curvature * max(variance, 0.0))
+    label_delay = min(max(np.float64(steps.x[i, LABEL_AGE]), 0.0), MAX_DELAY)
+    settling = (steps.known[i] - counters[0].refitted_at) / SETTLING_LABELS
+    process_noise = PROCESS_NOISE / (1 + label_delay / HALVING_DELAY)
+    process_noise /= min(max(settling, 1.0), MAX_SETTLING) ** 3
     for u in range(len(gain)):
         weights[u] += gain[u] * slope * shrink
         for v in range(len(gain)):
-            covariance[u, v] -= gain[u] * gain[v] * (curve * shrink)
-        if covariance[u, u] < DOUBT:
-            covariance[u, u] += wander
+            covariance[u, v] -= gain[u] * gain[v] * (curvature * shrink)
+        if covariance[u, u] < INITIAL_VARIANCE:
+            covariance[u, u] += process_noise

@@ -1,4 +1,4 @@
-"""The blend: boosted trees that the loop refits, and a panel of members that learn online."""
+"""The blend: boosted trees that the loop refits, and members that learn online."""
 
 from typing import Literal, Self
 
@@ -6,14 +6,16 @@ import numpy as np
 
 from driftline.core.rows import Layout, Rows
 from driftline.core.state import State
+from driftline.features.history import HISTORY_WIDTH
 from driftline.models.base import Model, Training, saved_array
 from driftline.models.blend.booster import Booster
-from driftline.models.blend.descent import Trees
-from driftline.models.blend.inputs import NOTES, gather
-from driftline.models.blend.member import Steps
-from driftline.models.blend.panel import Panel, seats
+from driftline.models.blend.ensemble import OnlineEnsemble, member_slices
+from driftline.models.blend.gradient_boosting import CompleteTrees
+from driftline.models.blend.member import MemberSteps, inputs_of
 
+# Tuned on the streams of docs/benchmarks.md.
 ENOUGH_ROWS = 6_000  # in a fit; beyond so many, light rows are thinned out
+MAX_OVERSAMPLING = 3  # how many times more often than its weight says a light row is kept
 
 Part = Literal[
     "booster", "change", "prototypes", "neighbours", "network", "echo", "sequence", "context"
@@ -25,52 +27,54 @@ class Blend(Model):
 
     name = "auto"
     online = True
-    member_count = max(seats(classes)[-1][1].stop for classes in (0, 2))
-    history_width = NOTES
+    member_count = max(
+        places.stop for classes in (0, 2) for places in member_slices(classes).values()
+    )
+    history_width = HISTORY_WIDTH
 
-    without: Part | None = None  # a member whose votes go unheard, or the notes on context
+    without: Part | None = None  # a member that is left out of the mix, or the history features
 
     def reset(self) -> None:
         super().reset()
         self.boosters: list[Booster] = []
-        self.panel: Panel | None = None  # only the version that serves has one
+        self.ensemble: OnlineEnsemble | None = None  # only the version that serves has one
 
     def start(self, layout: Layout, seed: int) -> Self:
-        seated = seats(layout.classes)
-        self.boosters = [kind(rows[0], seed) for kind, rows in seated if issubclass(kind, Booster)]
+        slices = member_slices(layout.classes)
+        self.boosters = [k(slices[k].start, seed) for k in slices if issubclass(k, Booster)]
         return super().start(layout, seed)
 
     def grow(self, layout: Layout) -> None:
         super().grow(layout)
         for booster in self.boosters:
             booster.grow(layout)
-        if self.panel:
-            self.panel.grow(layout)
+        if self.ensemble:
+            self.ensemble.grow(layout)
 
     def fit(self, training: Training) -> None:
         rows = training.rows
         slots, weights = _thinned(training.weights, training.seed)
-        x, noise = _inputs(rows, slots), _noise(rows) if self.layout.classes else 0.0
+        x, noise = inputs_of(rows, slots), _noise(rows) if self.layout.classes else 0.0
         for booster in self.boosters:
             booster.fit(x, rows.y[slots], weights, noise)
 
     def run(self, rows: Rows, slots: np.ndarray, labels: np.ndarray) -> None:
-        self.panel = self.panel or Panel(self.layout, self.seed, self.without)
-        self.panel.run(self.boosters, rows, slots, labels)
+        self.ensemble = self.ensemble or OnlineEnsemble(self.layout, self.seed, self.without)
+        self.ensemble.run(self.boosters, rows, slots, labels)
 
     def predict(self, x: np.ndarray) -> np.ndarray:
         """Answers each row as if it were the next in the stream."""
         rows = self.blank_rows(len(x))
         rows.x[:] = x
-        if not self.panel:
+        if not self.ensemble:
             return self.checked_answers(rows)
-        rows.number[:] = self.panel.memory.recent.number.max() + 1
+        rows.number[:] = self.ensemble.history.arrays.numbers.max() + 1
         self.peek(rows, in_sequence=False)
         return rows.answer
 
     def peek(self, rows: Rows, in_sequence: bool) -> None:
-        panel = self.panel or Panel(self.layout, self.seed, self.without)
-        panel.peek(self.boosters, rows, in_sequence)
+        ensemble = self.ensemble or OnlineEnsemble(self.layout, self.seed, self.without)
+        ensemble.peek(self.boosters, rows, in_sequence)
 
     def fitted_trees(self) -> State:
         return {
@@ -88,7 +92,7 @@ class Blend(Model):
         for booster in self.boosters:
             saved = trees.get(booster.name, {})
             booster.set_trees(
-                Trees(
+                CompleteTrees(
                     base=saved_array(saved, "base_scores", np.float64),
                     inputs=saved_array(saved, "split_inputs", np.uint32, 2),
                     bounds=saved_array(saved, "split_bounds", np.float32, 3),
@@ -98,50 +102,43 @@ class Blend(Model):
             )
 
     def checked_answers(self, rows: Rows) -> np.ndarray:
-        """The first booster's, as fitted: the panel stays the same whichever version serves."""
+        """The first booster's, as fitted: the ensemble stays the same whichever version serves."""
         steps = self._steps(rows, np.full(rows.size, np.nan))
         origin = 0.0 if self.layout.classes else float(self.boosters[0].trees.base[0])
         self.boosters[0].work_through(steps, origin)
-        votes = steps.memo[:, 0].astype(np.float64)
+        scores = steps.predictions[:, 0].astype(np.float64)
         if not self.layout.classes:
-            return votes + origin
-        return np.exp(votes) / np.exp(votes).sum(axis=1, keepdims=True)
+            return scores + origin
+        return np.exp(scores) / np.exp(scores).sum(axis=1, keepdims=True)
 
     def rival_answers(self, rows: Rows) -> np.ndarray:
         return self.checked_answers(rows)
 
     def succeed(self, previous: Self, unseen: Rows) -> None:
-        """Takes the panel from `previous`, to which a rollback would hand it back."""
-        self.panel, previous.panel = previous.panel, None
-        if self.panel:
-            self.panel.mixer.stir(self.panel.memory.count)
-            steps = self._steps(unseen, unseen.y - self.panel.memory.origin)
+        """Takes the ensemble from `previous`, to which a rollback would hand it back."""
+        self.ensemble, previous.ensemble = previous.ensemble, None
+        if self.ensemble:
+            self.ensemble.mixer.note_refit(self.ensemble.history.count)
+            steps = self._steps(unseen, unseen.y - self.ensemble.history.origin)
             for booster in self.boosters:
-                booster.run(steps, self.panel.memory)
+                booster.run(steps, self.ensemble.buffer)
 
     def state(self) -> State:
         boosters = {booster.name: booster.state() for booster in self.boosters}
-        return {**boosters, "panel": self.panel and self.panel.state()}
+        return {**boosters, "ensemble": self.ensemble and self.ensemble.state()}
 
     def restore(self, state: State) -> None:
         for booster in self.boosters:
             booster.restore(state[booster.name])
-        if state["panel"] is not None:
-            self.panel = Panel(self.layout, state["panel"]["seed"], self.without)
-            self.panel.restore(state["panel"])
+        if state["ensemble"] is not None:
+            self.ensemble = OnlineEnsemble(self.layout, state["ensemble"]["seed"], self.without)
+            self.ensemble.restore(state["ensemble"])
 
-    def _steps(self, rows: Rows, labels: np.ndarray) -> Steps:
-        """For the boosters alone, with the notes as they were served."""
-        slots = np.arange(rows.size)
-        memo = np.empty((rows.size, len(Booster.start_weights), self.layout.outputs), np.float32)
-        classify = self.layout.classes > 0
-        return Steps(_inputs(rows, slots), labels, slots, slots, memo, classify, in_sequence=False)
-
-
-def _inputs(rows: Rows, slots: np.ndarray) -> np.ndarray:
-    x = np.empty((len(slots), NOTES + rows.x.shape[1]), np.float32)
-    gather(rows.history_features, rows.x, slots, x)
-    return x
+    def _steps(self, rows: Rows, labels: np.ndarray) -> MemberSteps:
+        """For the boosters alone, with the history features as they were served."""
+        slots, classify = np.arange(rows.size), self.layout.classes > 0
+        out = np.empty((rows.size, len(Booster.start_weights), self.layout.outputs), np.float32)
+        return MemberSteps(inputs_of(rows, slots), labels, slots, slots, out, classify, False)
 
 
 def _noise(rows: Rows) -> float:
@@ -156,7 +153,7 @@ def _noise(rows: Rows) -> float:
 def _thinned(weights: np.ndarray, seed: int) -> tuple[np.ndarray, np.ndarray]:
     """Rows drawn by their weights, and weighed up to match. The heaviest are all kept."""
     weights = weights / weights.max()
-    chances = np.minimum(weights * np.clip(ENOUGH_ROWS / weights.sum(), 1, 3), 1)
+    chances = np.minimum(weights * np.clip(ENOUGH_ROWS / weights.sum(), 1, MAX_OVERSAMPLING), 1)
     marks = np.floor(np.cumsum(chances) + np.random.default_rng(seed).random())
     slots = np.flatnonzero(np.diff(marks, prepend=0))
     weights = weights[slots] / chances[slots]

@@ -4,107 +4,99 @@ from typing import NamedTuple
 
 import numpy as np
 
+from driftline.core.dense import enlarged
 from driftline.core.jit import kernel
 from driftline.core.rows import Layout
 from driftline.core.state import require_within
-from driftline.models.blend.inputs import MISSING, NOTES
-from driftline.models.blend.member import Steps, widened
-from driftline.models.blend.memory import Memory
-from driftline.models.blend.space import (
-    Search,
-    Space,
-    SpatialMember,
-    fill_lanes,
-    measure,
-    next_nearest,
-    place,
-    vote,
-)
+from driftline.features.history import HISTORY_WIDTH
+from driftline.models.blend import neighbours
+from driftline.models.blend.buffer import MISSING, ReplayBuffer
+from driftline.models.blend.member import MemberSteps, follows_its_prediction
 
+# Tuned on the streams of docs/benchmarks.md.
 SIZE = 512
-MOST_MASS = 30.0  # rows that a prototype averages, so that it can follow a moving class
-WRONGED = 0.6  # what is left of its mass when it is nearest to a row of another class
-SHELTER = 200.0  # labels for which each unit of mass keeps an idle prototype from being replaced
+MAX_MASS = 30.0  # rows that a prototype averages, so that it can follow a moving class
+MISTAKE_DECAY = 0.6  # what is left of its mass when it is nearest to a row of another class
+MIN_MASS = 0.5  # below which it then goes over to that class
+LIFE_PER_MASS = 200.0  # labels for which each unit of mass keeps an idle one from being replaced
 
 
-class Herd(NamedTuple):
+class PrototypeTable(NamedTuple):
     x: np.ndarray  # [SIZE, inputs] float32
     y: np.ndarray
     mass: np.ndarray
     expiry: np.ndarray  # the lowest is replaced first
 
 
-class Prototypes(SpatialMember):
-    """For classes: votes once, by the nearest means."""
+class Prototypes(neighbours.Neighbours):
+    """For classes: predicts once, by the nearest means."""
 
     name = "prototypes"
     start_weights = (0.1,)
-    saved = ("arrays", "herd")
+    saved = ("points", "table")
     size = SIZE
 
     def reset(self) -> None:
         super().reset()
-        self.herd = Herd(np.zeros((SIZE, 0), np.float32), *np.zeros((3, SIZE)))
+        self.table = PrototypeTable(np.zeros((SIZE, 0), np.float32), *np.zeros((3, SIZE)))
 
     def grow(self, layout: Layout) -> None:
         super().grow(layout)
-        self.herd = self.herd._replace(
-            x=widened(self.herd.x, (SIZE, NOTES + layout.width), MISSING)
-        )
+        x = enlarged(self.table.x, (SIZE, HISTORY_WIDTH + layout.width), MISSING)
+        self.table = self.table._replace(x=x)
 
-    def refresh(self, memory: Memory) -> None:
-        self.lay_out(memory, self.herd.x, min(memory.count, SIZE))
+    def refresh(self, buffer: ReplayBuffer) -> None:
+        self.place_all(buffer, self.table.x, min(buffer.history.count, SIZE))
 
-    def run(self, steps: Steps, memory: Memory) -> None:
-        view = (memory.scales, memory.roles.categorical)
-        _run(self.arrays, self.search, self.herd, view, steps, self.first)
+    def run(self, steps: MemberSteps, buffer: ReplayBuffer) -> None:
+        inputs = buffer.scales, buffer.categorical
+        _run(self.points, self.search, self.table, inputs, steps, self.first)
 
     def check(self) -> None:
         super().check()
-        require_within(self.herd.y, 0, self.layout.classes, "a prototype's class")
+        require_within(self.table.y, 0, self.layout.classes, "a prototype's class")
 
 
 @kernel(lean=True)
 def _run(
-    space: Space,
-    search: Search,
-    herd: Herd,
-    view: tuple[np.ndarray, np.ndarray],
-    steps: Steps,
+    points: neighbours.Points,
+    search: neighbours.SearchWorkspace,
+    table: PrototypeTable,
+    inputs: tuple[np.ndarray, np.ndarray],
+    steps: MemberSteps,
     first: int,
 ) -> None:
-    (scales, categorical), x = view, steps.x
-    for i in range(len(x)):
-        label, known = steps.labels[i], steps.known[i]
+    (scales, categorical), (means, y, mass, expiry) = inputs, table
+    for i in range(len(steps.x)):
+        row, label, known = steps.x[i], steps.labels[i], steps.known[i]
         count = min(known, SIZE)
-        # A label that comes right after its own prediction finds the search done.
-        if not (i and steps.slots[i] == steps.slots[i - 1] and np.isnan(steps.labels[i - 1])):
-            measure(space, scales, x, i, True, search.distances)
-            fill_lanes(search, count, 0)
+        if not follows_its_prediction(steps, i):
+            neighbours.measure(points, scales, row, True, search.distances)
+            neighbours.fill_lanes(search, count, 0)
         if np.isnan(label):
-            vote(search, herd.y, count, steps, i, first)
+            neighbours.vote(search, y, count, steps, i, first)
             continue
-        at = (count - 1 - int(next_nearest(search.lanes, np.int32(-1)))) & (SIZE - 1)
-        at = known if known < SIZE else _claim(herd, at, label)
-        herd.y[at], herd.mass[at] = label, min(herd.mass[at] + 1, MOST_MASS)
-        herd.expiry[at] = known + SHELTER * herd.mass[at]
-        for j in range(NOTES, x.shape[1]):
-            mean, value = herd.x[at, j], x[i, j]
-            is_averaged = not categorical[j] and min(mean, value) > MISSING and herd.mass[at] > 1
-            herd.x[at, j] = mean + (value - mean) / herd.mass[at] if is_averaged else value
-        place(space, scales, herd.x, at, at)
+        at = (count - 1 - int(neighbours.next_nearest(search.lanes, np.int32(-1)))) & (SIZE - 1)
+        at = known if known < SIZE else _assign(table, at, label)
+        y[at], mass[at] = label, min(mass[at] + 1, MAX_MASS)
+        expiry[at] = known + LIFE_PER_MASS * mass[at]
+        for j in range(HISTORY_WIDTH, len(row)):
+            mean, value = means[at, j], row[j]
+            is_averaged = not categorical[j] and min(mean, value) > MISSING and mass[at] > 1
+            means[at, j] = mean + (value - mean) / mass[at] if is_averaged else value
+        neighbours.place(points, scales, means[at], at)
 
 
 @kernel(inner=True)
-def _claim(herd: Herd, nearest: int, label: float) -> int:
-    """The prototype that takes in a row: the nearest, unless it holds out for another class."""
-    if herd.y[nearest] == label:
+def _assign(table: PrototypeTable, nearest: int, label: float) -> int:
+    """The prototype that takes in a row: the nearest, unless it stays with another class."""
+    if table.y[nearest] == label:
         return nearest
-    herd.mass[nearest] *= WRONGED
-    if herd.mass[nearest] < 0.5:
+    table.mass[nearest] *= MISTAKE_DECAY
+    if table.mass[nearest] < MIN_MASS:
         return nearest
-    idlest = 0
+    oldest = 0
     for at in range(SIZE):
-        idlest = at if herd.expiry[at] < herd.expiry[idlest] else idlest
-    herd.mass[idlest] = 0
-    return idlest
+        oldest = at if table.expiry[at] < table.expiry[oldest] else oldest
+    table.mass[oldest] = 0
+    return oldest

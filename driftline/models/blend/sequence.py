@@ -5,90 +5,98 @@ from typing import NamedTuple
 
 import numpy as np
 
+from driftline.core.dense import enlarged
 from driftline.core.jit import kernel
 from driftline.core.rows import Layout
-from driftline.models.blend.inputs import DAY, DAY_STEP, LAST, MISSING, RUN
-from driftline.models.blend.member import Member, Steps, cast_vote, widened
-from driftline.models.blend.memory import Memory
+from driftline.core.state import new_record
+from driftline.features.history import DAY_CHANGE, DAY_LABEL, LAST_LABEL, RUN_LENGTH, SEASONS
+from driftline.models.blend.buffer import MISSING, ReplayBuffer
+from driftline.models.blend.member import Member, MemberSteps, write_classes
 
-SHARE_PACES = (0.25, 0.03, 0.003)
-RUNS = 64  # longer runs of one class count as this long
-ERROR_PACES = (1.0, 0.5, 0.1)
+# Tuned on the streams of docs/benchmarks.md.
+SHARE_RATES = (0.25, 0.03, 0.003)
+LABELS_PER_PRIOR = 5  # a share's prior counts as one over this of the newest label
+MAX_RUN = 63  # longer runs of one class count as this long
+RUN_DECAY, RUN_PRIOR = 0.995, 0.5
+ERROR_RATES = (1.0, 0.5, 0.1)
 
 
-class Habits(NamedTuple):
-    shares: np.ndarray  # [SHARE_PACES, classes]
-    repeats: np.ndarray  # [RUNS, 2] how often a run of each length ended, and went on
+class LabelRuns(NamedTuple):
+    shares: np.ndarray  # [SHARE_RATES, classes]
+    lengths: np.ndarray  # a record for each length of run: how often it ended, and continued
 
 
 class ClassSequence(Member):
-    """Votes by the classes' running shares, and by how often a run this long goes on."""
+    """Predicts by the classes' running shares, and by how often a run this long goes on."""
 
     name = "sequence"
-    start_weights = (0.0,) * (len(SHARE_PACES) + 1)
+    start_weights = (0.0,) * (len(SHARE_RATES) + 1)
+    saved = ("runs",)
 
     def reset(self) -> None:
-        self.arrays = Habits(np.zeros((len(SHARE_PACES), 0)), np.zeros((RUNS, 2)))
+        lengths = np.tile(new_record(ended=0.0, continued=0.0), MAX_RUN + 1)
+        self.runs = LabelRuns(np.zeros((len(SHARE_RATES), 0)), lengths)
 
     def grow(self, layout: Layout) -> None:
-        shares = widened(self.arrays.shares, (len(SHARE_PACES), layout.classes))
-        self.arrays = self.arrays._replace(shares=shares)
+        shares = enlarged(self.runs.shares, (len(SHARE_RATES), layout.classes))
+        self.runs = self.runs._replace(shares=shares)
 
-    def run(self, steps: Steps, memory: Memory) -> None:
-        _follow_classes(self.arrays, steps, self.first)
+    def run(self, steps: MemberSteps, buffer: ReplayBuffer) -> None:
+        _follow_classes(self.runs, steps, self.first)
 
 
 class NumberSequence(Member):
-    """Votes by the booster's answer plus its running errors, and by last and seasonal labels."""
+    """Predicts the booster's answer plus its running errors, and the last and seasonal labels."""
 
     name = "sequence"
-    start_weights = (0.1,) + (0.0,) * (len(ERROR_PACES) + 4)
+    start_weights = (0.1,) + (0.0,) * (len(ERROR_RATES) + 2 * len(SEASONS))
+    saved = ("errors",)
 
     def reset(self) -> None:
-        self.arrays = np.zeros(len(ERROR_PACES))
+        self.errors = np.zeros(len(ERROR_RATES))
 
-    def run(self, steps: Steps, memory: Memory) -> None:
-        _follow_numbers(self.arrays, steps, self.first)
+    def run(self, steps: MemberSteps, buffer: ReplayBuffer) -> None:
+        _follow_numbers(self.errors, steps, self.first)
 
 
 @kernel(lean=True)
-def _follow_classes(habits: Habits, steps: Steps, first: int) -> None:
-    shares, repeats = habits
-    classes = shares.shape[1]
+def _follow_classes(runs: LabelRuns, steps: MemberSteps, first: int) -> None:
+    shares, classes = runs.shares, runs.shares.shape[1]
     for i in range(len(steps.x)):
-        label, slot, last = steps.labels[i], steps.slots[i], steps.x[i, LAST]
-        run = int(min(max(0.0, steps.x[i, RUN]), RUNS - 1.0))
+        label, last = steps.labels[i], steps.x[i, LAST_LABEL]
+        run = runs.lengths[int(min(max(0.0, steps.x[i, RUN_LENGTH]), float(MAX_RUN)))]
         if np.isnan(label):
-            for p in range(len(SHARE_PACES)):
-                cast_vote(steps.memo, slot, first + p, shares[p], SHARE_PACES[p] / 5)
-            odds = math.log((repeats[run, 1] + 0.5) / (repeats[run, 0] + 0.5) * max(classes - 1, 1))
+            for r in range(len(shares)):
+                write_classes(steps, i, first + r, shares[r], SHARE_RATES[r] / LABELS_PER_PRIOR)
+            odds = (run.continued + RUN_PRIOR) / (run.ended + RUN_PRIOR) * max(classes - 1, 1)
+            score = math.log(odds)
             for k in range(classes):
-                steps.memo[slot, first + len(SHARE_PACES), k] = odds * (k == last)
+                steps.predictions[steps.slots[i], first + len(shares), k] = score * (k == last)
             continue
-        for p in range(len(SHARE_PACES)):
+        # The tiny terms keep what decays from becoming a slow subnormal number.
+        for r in range(len(shares)):
             for k in range(classes):
-                share = shares[p, k] + SHARE_PACES[p] * ((k == label) - shares[p, k])
-                shares[p, k] = share if share > 1e-9 else 0.0
-        for went_on in range(2):
-            repeats[run, went_on] *= 0.995
-            repeats[run, went_on] += ((label == last) == went_on) + 1e-12
+                share = shares[r, k] + SHARE_RATES[r] * ((k == label) - shares[r, k])
+                shares[r, k] = share if share > 1e-9 else 0.0
+        run.ended = run.ended * RUN_DECAY + ((label != last) + 1e-12)
+        run.continued = run.continued * RUN_DECAY + ((label == last) + 1e-12)
 
 
 @kernel(lean=True)
-def _follow_numbers(errors: np.ndarray, steps: Steps, first: int) -> None:
-    x, memo = steps.x, steps.memo
-    for i in range(len(x)):
-        label, slot = steps.labels[i], steps.slots[i]
-        level = memo[slot, 0, 0]  # the booster's first vote
+def _follow_numbers(errors: np.ndarray, steps: MemberSteps, first: int) -> None:
+    for i in range(len(steps.x)):
+        label, x, out = steps.labels[i], steps.x[i], steps.predictions[steps.slots[i], :, 0]
+        fitted = out[0]  # the booster comes first
         if not np.isnan(label):
-            for p in range(0 if np.isnan(level) else len(ERROR_PACES)):
-                errors[p] += ERROR_PACES[p] * (label - level - errors[p])
+            for r in range(0 if np.isnan(fitted) else len(ERROR_RATES)):
+                errors[r] += ERROR_RATES[r] * (label - fitted - errors[r])
             continue
-        for p in range(len(ERROR_PACES)):
-            memo[slot, first + p, 0] = level + errors[p]
-        row = first + len(ERROR_PACES)
-        memo[slot, row, 0] = last = x[i, LAST] if x[i, LAST] != MISSING else level
-        for s in range(2):
-            then, step = x[i, DAY + s], x[i, DAY_STEP + s]
-            memo[slot, row + 1 + s, 0] = then if then != MISSING else level + errors[2]
-            memo[slot, row + 3 + s, 0] = last + step if step != MISSING else level + errors[0]
+        for r in range(len(ERROR_RATES)):
+            out[first + r] = fitted + errors[r]
+        at, (fast_error, _, slow_error) = first + len(ERROR_RATES), errors
+        out[at] = last = x[LAST_LABEL] if x[LAST_LABEL] != MISSING else fitted
+        for s in range(len(SEASONS)):
+            then, change = x[DAY_LABEL + s], x[DAY_CHANGE + s]
+            out[at + 1 + s] = then if then != MISSING else fitted + slow_error
+            moved = last + change if change != MISSING else fitted + fast_error
+            out[at + 1 + len(SEASONS) + s] = moved

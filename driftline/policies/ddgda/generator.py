@@ -10,6 +10,7 @@ from driftline.policies.ddgda.similarity import SUMMARIES
 
 LinkName = Literal["tanh", "clamp", "sigmoid", "exp"]
 
+# Chosen by hand, with the three public series of docs/policies.md in view.
 RATE = 0.1
 SUMMARY_DECAY, LAG_DECAY = 0.5, 20.0
 MAX_SCORE = 30.0

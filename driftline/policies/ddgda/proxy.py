@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-RIDGE = 1e-4
+RIDGE = 1e-4  # on whitened inputs; chosen by hand
 
 # From coefficients [tasks, inputs, targets]: each task's loss, and its gradient in that shape.
 Loss = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]

@@ -11,7 +11,7 @@ from driftline.models.base import Model, Training
 _UNWEIGHTED = np.zeros(0)
 
 
-class Steps(NamedTuple):
+class OnlineSteps(NamedTuple):
     """The arguments of `Model.run`, as a kernel takes them."""
 
     x: np.ndarray
@@ -22,7 +22,7 @@ class Steps(NamedTuple):
 
 
 @kernel(inner=True)
-def step_weight(steps: Steps, i: int) -> float:
+def step_weight(steps: OnlineSteps, i: int) -> float:
     return steps.weights[i] if len(steps.weights) else 1.0
 
 
@@ -30,17 +30,21 @@ class OnlineModel(Model):
     online = True
     needs_fit = False
 
-    def work(self, steps: Steps) -> None:
+    def run_steps(self, steps: OnlineSteps) -> None:
         raise NotImplementedError
 
     def fit(self, training: Training) -> None:
         rows = training.rows
-        self.work(Steps(rows.x, rows.answer, np.arange(rows.size), rows.y, training.weights))
+        self.run_steps(
+            OnlineSteps(rows.x, rows.answer, np.arange(rows.size), rows.y, training.weights)
+        )
 
     def predict(self, x: np.ndarray) -> np.ndarray:
         answer = np.empty((len(x), self.layout.outputs))
-        self.work(Steps(x, answer, np.arange(len(x)), np.full(len(x), np.nan), _UNWEIGHTED))
+        self.run_steps(
+            OnlineSteps(x, answer, np.arange(len(x)), np.full(len(x), np.nan), _UNWEIGHTED)
+        )
         return answer
 
     def run(self, rows: Rows, slots: np.ndarray, labels: np.ndarray) -> None:
-        self.work(Steps(rows.x, rows.answer, slots, labels, _UNWEIGHTED))
+        self.run_steps(OnlineSteps(rows.x, rows.answer, slots, labels, _UNWEIGHTED))

@@ -10,7 +10,7 @@ from driftline.models.base import Model
 _log = logging.getLogger("driftline")
 
 
-class ForeignModel(Model):
+class WrappedEstimator(Model):
     """Works on a copy of `estimator`, which is never changed."""
 
     estimator: Any
@@ -20,14 +20,13 @@ class ForeignModel(Model):
         self.fitted: Any = None
         self._has_warned = False
 
-    def demand(self, *methods: str) -> None:
+    def require_methods(self, *methods: str) -> None:
         for method in methods:
             if not hasattr(self.estimator, method):
                 raise SettingError(f"{type(self.estimator).__name__} has no method {method}")
 
-    def declare(self, **traits: Any) -> None:
-        """Set what other models state for their whole class, such as `tasks`."""
-        vars(self).update(traits)
+    def set_tasks(self, tasks: tuple[str, ...]) -> None:
+        vars(self)["tasks"] = tasks  # other models state them for their whole class
 
     def labels(self) -> Sequence[Any]:
         return self.layout.labels or range(self.layout.classes)
@@ -35,7 +34,7 @@ class ForeignModel(Model):
     def category(self, column: int, code: float) -> str:
         return self.layout.values[column][int(code)] if self.layout.values else str(int(code))
 
-    def survive(self, error: Exception, consequence: str) -> None:
+    def warn_once(self, error: Exception, consequence: str) -> None:
         """A row that upsets the estimator must not stop the stream. Logged once per version."""
         if not self._has_warned:
             self._has_warned = True

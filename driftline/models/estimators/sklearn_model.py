@@ -5,20 +5,20 @@ from typing import Any, Literal, Self
 
 import numpy as np
 
-from driftline.core.dense import Encoding
+from driftline.core.dense import Encoding, enlarged
 from driftline.core.errors import SettingError
 from driftline.core.rows import CATEGORICAL, Layout, Rows
 from driftline.core.settings import NonNegativeInt
 from driftline.core.state import require
 from driftline.models.base import Training
-from driftline.models.dense import learn_encoding
+from driftline.models.encoding import learn_encoding
+from driftline.models.estimators.wrapper import WrappedEstimator
 from driftline.models.fitting import mean_answer, resample
-from driftline.models.foreign.base import ForeignModel
 
 KEPT_BITS = 30  # of an answer: the last ones vary with the size of the batch that BLAS is given
 
 
-class SklearnModel(ForeignModel):
+class SklearnModel(WrappedEstimator):
     """With `partial_fit_every`, it also learns between retrainings, from that many labels at once.
 
     `input` is `dense` for scaled numbers with nothing missing, or `frame` for a pandas data frame
@@ -34,8 +34,8 @@ class SklearnModel(ForeignModel):
 
     def reset(self) -> None:
         super().reset()
-        self.demand("fit", "predict", *["partial_fit"] * bool(self.partial_fit_every))
-        self.declare(tasks=_tasks(self.estimator))
+        self.require_methods("fit", "predict", *["partial_fit"] * bool(self.partial_fit_every))
+        self.set_tasks(_tasks(self.estimator))
         self._takes_frame = self.input == "frame" or (
             self.input == "auto" and _encodes_columns(self.estimator)
         )
@@ -72,9 +72,8 @@ class SklearnModel(ForeignModel):
         except Exception as error:
             if len(x) > 1:
                 return np.concatenate([self.predict(half) for half in np.array_split(x, 2)])
-            self.survive(error, "get the mean of the training labels")
-            prior = np.pad(self.prior, (0, self.layout.outputs - len(self.prior)))
-            return np.tile(prior, (len(x), 1))
+            self.warn_once(error, "get the mean of the training labels")
+            return np.tile(enlarged(self.prior, (self.layout.outputs,)), (len(x), 1))
 
     def run(self, rows: Rows, slots: np.ndarray, labels: np.ndarray) -> None:
         start = 0
@@ -108,7 +107,7 @@ class SklearnModel(ForeignModel):
                     self._inputs(batch[:, 1:].copy()), self._targets(batch[:, 0])
                 )
             except Exception as error:
-                self.survive(error, "are not learned until the next retraining")
+                self.warn_once(error, "are not learned until the next retraining")
 
     def _answers(self, x: np.ndarray) -> np.ndarray:
         inputs, answers = self._inputs(x), np.zeros((len(x), self.layout.outputs))
@@ -179,11 +178,11 @@ def _encodes_columns(estimator: Any) -> bool:
 def _seeded_clone(estimator: Any, seed: int) -> Any:
     from sklearn.base import clone
 
-    twin = clone(estimator, safe=False)
-    for name, value in _parameters(twin).items():
+    seeded = clone(estimator, safe=False)
+    for name, value in _parameters(seeded).items():
         if name.rpartition("__")[2] == "random_state" and value is None:
-            twin.set_params(**{name: seed % 2**31})
-    return twin
+            seeded.set_params(**{name: seed % 2**31})
+    return seeded
 
 
 def _weight_keyword(estimator: Any) -> str | None:

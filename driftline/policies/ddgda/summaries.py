@@ -1,20 +1,32 @@
 """A summary of each past period, which outlives its rows."""
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 
+from driftline.core.dense import enlarged
 from driftline.core.rows import Layout, Rows
 from driftline.core.state import Stateful, require
 from driftline.policies.ddgda.proxy import Moments
 from driftline.policies.ddgda.terms import Terms, choose_terms
 from driftline.policies.periods import Periods
 
+# Chosen by hand.
 PANEL_ROWS = 20  # per timestamp
 CHUNK = 20_000
 
 
-class PeriodMemory(Stateful):
+class TermsOrigin(NamedTuple):
+    """How things stood when the terms were chosen."""
+
+    width: int = 0
+    classes: int = 0
+    rows: int = 0
+    period: int = 0
+
+
+class PeriodSummaries(Stateful):
     """The Gram matrix of each period's terms and targets, oldest first."""
 
     saved = ("terms", "grams", "count", "first", "chosen_for", "is_panel")
@@ -25,15 +37,15 @@ class PeriodMemory(Stateful):
         self.terms = Terms.none()
         self.grams, self.count = np.zeros((0, 2, 2)), np.zeros(0)
         self.first = 0
-        self.chosen_for = np.zeros(4, np.int64)  # the columns, classes, rows and period back then
+        self.chosen_for = TermsOrigin()
         self.is_panel = False
 
-    def update(self, rows: Rows, periods: Periods, layout: Layout, bent: bool) -> None:
+    def update(self, rows: Rows, periods: Periods, layout: Layout, nonlinear: bool) -> None:
         """Summarise the finished periods that are new, or have gained labels."""
         width, classes, size, period = self.chosen_for
         is_stale = rows.size >= 2 * size or not 0 <= periods.last - period < self.length
         if is_stale or (width, classes) != (layout.width, layout.classes):
-            self._restart(rows, periods, layout, bent)
+            self._restart(rows, periods, layout, nonlinear)
         self._slide(periods.last)
         for place, members in self.members(periods):
             if len(members) > self.count[place]:
@@ -76,16 +88,16 @@ class PeriodMemory(Stateful):
             yield table, starts
 
     def check(self) -> None:
-        self.terms.check(int(self.chosen_for[0]))
+        self.terms.check(self.chosen_for.width)
         shape = len(self.count), self.terms.width, self.terms.width
         require(self.grams.shape == shape, "the summaries of periods have the wrong shape")
         require(np.isfinite(self.grams).all(), "the summaries of periods are not finite")
 
-    def _restart(self, rows: Rows, periods: Periods, layout: Layout, bent: bool) -> None:
-        self.terms = choose_terms(rows, periods.of_row, layout, bent)
+    def _restart(self, rows: Rows, periods: Periods, layout: Layout, nonlinear: bool) -> None:
+        self.terms = choose_terms(rows, periods.of_row, layout, nonlinear)
         self.grams, self.count = np.zeros((0, self.terms.width, self.terms.width)), np.zeros(0)
         self.first = periods.last + 1 - periods.span
-        self.chosen_for = np.array([layout.width, layout.classes, rows.size, periods.last])
+        self.chosen_for = TermsOrigin(layout.width, layout.classes, rows.size, periods.last)
         stamps = np.unique(rows.time, return_counts=True)[1]
         is_timed = not np.isnan(rows.time).any()
         self.is_panel = bool(is_timed and not layout.classes and np.median(stamps) >= PANEL_ROWS)
@@ -93,7 +105,6 @@ class PeriodMemory(Stateful):
     def _slide(self, last: int) -> None:
         first = max(self.first, last + 1 - self.length)
         kept = slice(first - self.first, last + 1 - self.first)  # a wrong time may have run ahead
-        grams, count = self.grams[kept], self.count[kept]
-        more = max(last + 1 - first - len(count), 0)
-        self.grams = np.pad(grams, ((0, more), (0, 0), (0, 0)))
-        self.count, self.first = np.pad(count, (0, more)), first
+        self.first, size = first, max(last + 1 - first, len(self.count[kept]))
+        self.grams = enlarged(self.grams[kept], (size, *self.grams.shape[1:]))
+        self.count = enlarged(self.count[kept], (size,))

@@ -6,15 +6,16 @@ from typing import Any
 
 import numpy as np
 
+from driftline.core.dense import enlarged
 from driftline.core.rows import CATEGORICAL, Layout, Rows
 from driftline.core.state import require
 from driftline.models.base import Training
-from driftline.models.dense import MAX_LEVELS
+from driftline.models.encoding import MAX_LEVELS
+from driftline.models.estimators.wrapper import WrappedEstimator
 from driftline.models.fitting import resample
-from driftline.models.foreign.base import ForeignModel
 
 
-class RiverModel(ForeignModel):
+class RiverModel(WrappedEstimator):
     """Gives it dicts with the real names and categories, leaving out what is missing.
 
     An estimator that cannot take text gets an indicator per category instead, and one that knows
@@ -30,10 +31,10 @@ class RiverModel(ForeignModel):
         from river import base
 
         super().reset()
-        self.demand("learn_one", "predict_one")
+        self.require_methods("learn_one", "predict_one")
         last = getattr(self.estimator, "_last_step", self.estimator)
         if isinstance(last, base.Classifier | base.Regressor):
-            self.declare(tasks=("classify",) if isinstance(last, base.Classifier) else ("regress",))
+            self.set_tasks(("classify",) if isinstance(last, base.Classifier) else ("regress",))
         self._is_binary = not getattr(last, "_multiclass", True)
         self.takes_text: bool | None = None  # unknown until a row with a category is learned
         self.levels = np.zeros(0, np.int64)  # per column, the categories learned
@@ -41,11 +42,11 @@ class RiverModel(ForeignModel):
         self.count = 0
 
     def grow(self, layout: Layout) -> None:
-        outgrown = self._is_binary and self.layout.classes <= 2 < layout.classes
+        needs_multiclass = self._is_binary and self.layout.classes <= 2 < layout.classes
         super().grow(layout)
-        self.levels = np.pad(self.levels, (0, layout.width - len(self.levels)))
-        self.totals = np.pad(self.totals, (0, layout.outputs - len(self.totals)))
-        if outgrown:
+        self.levels = enlarged(self.levels, (layout.width,))
+        self.totals = enlarged(self.totals, (layout.outputs,))
+        if needs_multiclass:
             from river.multiclass import OneVsRestClassifier
 
             self.fitted = OneVsRestClassifier(copy.deepcopy(self.estimator))
@@ -93,7 +94,7 @@ class RiverModel(ForeignModel):
             answer = self._scores(row, classes) if classes else [self.fitted.predict_one(row)]
             total = sum(answer)
         except Exception as error:
-            self.survive(error, "get the mean of the labels so far")
+            self.warn_once(error, "get the mean of the labels so far")
             return None
         if not math.isfinite(total) or (classes and total <= 0):
             return None
@@ -112,15 +113,14 @@ class RiverModel(ForeignModel):
                 if kind == CATEGORICAL and cells[column] >= self.levels[column]:
                     self.levels[column] = min(cells[column] + 1, MAX_LEVELS)
             if self.takes_text is None and self.levels.any():
-                self.takes_text = self._copes(cells, label, True) or not self._copes(
-                    cells, label, False
-                )
+                as_text = self._accepts(cells, label, as_text=True)
+                self.takes_text = as_text or not self._accepts(cells, label, as_text=False)
         try:
             self.fitted.learn_one(self._row(cells, self.takes_text), label)
         except Exception as error:
-            self.survive(error, "are not learned")
+            self.warn_once(error, "are not learned")
 
-    def _copes(self, cells: list[float], label: Any, as_text: bool) -> bool:
+    def _accepts(self, cells: list[float], label: Any, as_text: bool) -> bool:
         """Try a row on a throwaway copy: no river estimator declares whether it takes text."""
         trial, row = copy.deepcopy(self.fitted), self._row(cells, as_text)
         try:

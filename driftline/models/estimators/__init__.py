@@ -4,8 +4,8 @@ from typing import Any
 
 from driftline.core.errors import SettingError
 from driftline.models.base import Model
-from driftline.models.foreign.river import RiverModel
-from driftline.models.foreign.sklearn import SklearnModel
+from driftline.models.estimators.river_model import RiverModel
+from driftline.models.estimators.sklearn_model import SklearnModel
 
 __all__ = ["RiverModel", "SklearnModel", "wrap"]
 

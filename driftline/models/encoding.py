@@ -7,6 +7,7 @@ from driftline.core.rows import CATEGORICAL, NUMERIC, Layout
 from driftline.models.base import Training
 from driftline.models.batch import BatchModel
 
+# Chosen by hand.
 MAX_LEVELS = 64  # indicators for one column; rarer categories are all zeros
 MAX_INDICATORS = 512  # for all columns together
 

@@ -1,1 +1,0 @@
-"""Wrappers that let estimators of other libraries serve in the loop."""
