@@ -61,7 +61,8 @@ def like(fresh: np.ndarray, saved: Any, name: str, resizable: bool = False) -> n
     alike = isinstance(saved, np.ndarray) and (saved.dtype, saved.ndim) == (fresh.dtype, fresh.ndim)
     require(alike, f"{name} has the wrong type")
     require(resizable or saved.shape == fresh.shape, f"{name} has the wrong shape")
-    return np.require(saved, requirements=["C", "W"])
+    # A file drops the mark that records are aligned, without which kernels compile again.
+    return np.require(saved, requirements=["C", "W"]).view(fresh.dtype)
 
 
 def _exported(value: Any) -> Any:

@@ -1,10 +1,13 @@
 """What the loop relies on, checked for each name in the registry."""
 
 import copy
+import io
 import subprocess
 import sys
-from functools import cache
+from functools import cache, reduce
+from operator import getitem
 
+import numba
 import numpy as np
 import pytest
 from river import linear_model, preprocessing, tree
@@ -276,6 +279,15 @@ def _arrays(state, path=()):
             yield from _arrays(value, (*path, key))
         elif isinstance(value, np.ndarray) and value.size:
             yield (*path, key)
+
+
+@pytest.mark.parametrize(("name", "classes"), BUILT_IN)
+def test_arrays_from_a_file_need_no_other_compiled_kernels(name, classes):
+    model = served(trained(name, classes), *mixed(20, classes)[:2])[1]
+    before, after = saved(model), saved(restored(model, archive.read(io.BytesIO(frozen(model)))))
+    for path in _arrays(before):
+        old, new = (reduce(getitem, path, state) for state in (before, after))
+        assert numba.typeof(old) == numba.typeof(new), path
 
 
 def _damaged(state, path, damage):

@@ -20,9 +20,9 @@ NO_COLUMN = UNKNOWN = -1
 
 # `total` includes the weight inherited at the split. From `target_mean` on they are for regression;
 # the last two say how much of the linear model's recent error persists.
-_STATS = "total next_attempt plain_loss model_loss target_mean target_squares intercept"
-_STATS += " recent_error error_products error_squares"
-EMPTY_STATS = new_record(**dict.fromkeys(_STATS.split(), 0.0))
+_FIELDS = "total next_attempt plain_loss model_loss target_mean target_squares intercept"
+_FIELDS += " recent_error error_products error_squares"
+LEAF_STATS = np.dtype([(name, np.float64) for name in _FIELDS.split()], align=True)
 
 # A leaf describes each column that it watches once per group of rows: all of them, then each class.
 # For regression the rows above and below the leaf's mean stand in for classes, weighted by their
@@ -38,7 +38,7 @@ NUMERIC_CELLS, CATEGORICAL_CELLS = 5, 1 + BUCKETS
 class ForestArrays(NamedTuple):
     sizes: np.ndarray  # [trees] leaves in use
     nodes: np.ndarray  # [trees, 2 * capacity] NODE
-    stats: np.ndarray  # [trees, capacity] records like EMPTY_STATS
+    stats: np.ndarray  # [trees, capacity] LEAF_STATS
     inherited: np.ndarray  # [trees, capacity, groups] weight estimated when the leaf was made
     seen: np.ndarray  # [trees, capacity, groups] weight since then
     watched: np.ndarray  # [trees, capacity, per_leaf] columns
@@ -128,7 +128,7 @@ def _forms(trees: int, capacity: int, layout: Layout, per_leaf: int) -> dict[str
     return {
         "sizes": ((trees,), np.int64),
         "nodes": ((trees, 2 * capacity), NODE),
-        "stats": ((trees, capacity), EMPTY_STATS.dtype),
+        "stats": ((trees, capacity), LEAF_STATS),
         "inherited": ((trees, capacity, groups), np.float64),
         "seen": ((trees, capacity, groups), np.float64),
         "watched": ((trees, capacity, per_leaf), np.int64),
@@ -178,7 +178,7 @@ def locate(forest: ForestArrays, work: ForestWorkspace, row: np.ndarray) -> None
 def new_leaf(forest: ForestArrays, work: ForestWorkspace, tree: int, node: int, leaf: int) -> None:
     """Make a node an empty leaf that watches a random choice of columns."""
     forest.nodes[tree, node].column, forest.nodes[tree, node].child = NO_COLUMN, leaf
-    forest.stats[tree, leaf] = EMPTY_STATS[0]
+    forest.stats[tree, leaf : leaf + 1].view(np.float64).fill(0.0)
     forest.inherited[tree, leaf].fill(0.0)
     forest.seen[tree, leaf].fill(0.0)
     forest.cells[tree, leaf].fill(0.0)
