@@ -22,7 +22,7 @@ def summarised(panel, classes=0):
     if panel:
         rows.time[:] = rows.number // STOCKS
     memory = PeriodSummaries(100)
-    memory.update(rows, periods, layout, bent=False)
+    memory.update(rows, periods, layout, nonlinear=False)
     return rows, periods, memory
 
 
