@@ -59,7 +59,7 @@ def test_an_array_of_the_wrong_shape_is_refused_if_durable_and_else_rebuilt(save
         in_parts |= set(map(id, unused))
         arrays = [(t, k) for t, k in arrays if k not in ("history_features", "member_predictions")]
     tree, key = random.choice([(t, k) for t, k in arrays if (id(t) in in_parts) != is_durable])
-    tree[key] = random.choice([tree[key][None], tree[key].astype(np.complex64), "text", None])
+    tree[key] = random.choice([tree[key][None], np.zeros(tree[key].shape, complex), "text", None])
     if is_durable:
         with pytest.raises(StateError):
             Stealthy.from_bytes(archive.to_bytes(state))
