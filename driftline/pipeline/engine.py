@@ -6,6 +6,7 @@ how callers cut their batches.
 """
 
 import math
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -36,6 +37,15 @@ from driftline.policies import Moment
 ROWS_PER_CHECKPOINT = 1_024  # so that the engine also acts while no labels come
 LARGE_CALL = 512  # steps, beside which running the detectors at the end costs little
 _NO_ANSWERS = Answers.blank(0, 1)
+
+
+@dataclass(slots=True)
+class _Run:
+    batch: Batch
+    steps: Steps
+    answers: Answers  # per row of the batch; widened when a class appears
+    is_replay: bool = False  # `answers` are given
+    position: int = 0  # of the next step
 
 
 class Engine:
@@ -69,7 +79,6 @@ class Engine:
         self._new_rows = self._new_labels = 0  # not yet observed
         # Labels that nothing can come of yet wait here, to share the cost of the next run.
         self.held: tuple[list[int], list[float]] = [], []
-        self._position = 0  # steps taken in the present run
         self._is_started = False
         self.stored_format: int | None = None  # of the state that it was loaded from
         self.was_rebuilt = False  # in part, on being loaded; the last event says so
@@ -96,28 +105,22 @@ class Engine:
         A backtest orders the `steps` itself, with labels that go by row number. A replay gives
         the answers that were `recorded` for the batch.
         """
-        first, batch, size = self.rows, call.batch, len(call.keys)
-        served = Answers.blank(size, self.layout.outputs) if size else _NO_ANSWERS
-        output = [served if recorded is None else recorded]  # a new class replaces it
+        first, size = self.rows, len(call.keys)
+        served = recorded or (Answers.blank(size, self.layout.outputs) if size else _NO_ANSWERS)
         if steps is not None:
+            run = _Run(call.batch, steps, served)
             try:
                 self._catch_up()
-                self._run(batch, steps, output, False)
+                self._run(run)
             finally:
-                self.ids.name(call, output[0], first, self.rows - first)
-            return Predictions(range(first, self.rows), output[0], self._classes, [])
+                self.ids.name(call, run.answers, first, self.rows - first)
+            return Predictions(range(first, self.rows), run.answers, self._classes, [])
         joined = self.ids.join(call, first)
-        subjects, labels = self.held
-        subjects += joined.subjects
-        labels += joined.labels
+        self.held[0].extend(joined.subjects)
+        self.held[1].extend(joined.labels)
         if size or not self._can_hold(joined.labels):
-            try:
-                self._run_held(batch, output, recorded is not None)
-            except BaseException:
-                self._cut_short(joined, subjects, labels, output[0], first)
-                raise
-        served, ids = output[0], joined.keys
-        if ids:
+            served = self._run_held(call.batch, served, recorded is not None, joined)
+        if ids := joined.keys:
             self.ids.remember(joined, served, first)
         given = call.ids
         if len(ids) < size:
@@ -273,74 +276,66 @@ class Engine:
             and (not len(codes) or all(codes[int(index)] >= 0 for index in labels))
         )
 
-    def _cut_short(
-        self, joined: Joined, subjects: list[int], labels: list[float], output: Answers, first: int
-    ) -> None:
-        """Forget the ids of the steps not taken. Labels from earlier calls are held again."""
-        start, earlier = self._position, len(subjects) - len(joined.subjects)
-        stop = max(start, earlier)
-        if stop < len(labels) and not math.isnan(labels[stop]) and subjects[stop] == self.rows - 1:
-            stop += 1  # the last row's label may have come early
-        self.held = subjects[start:stop], labels[start:stop]
-        self.ids.remember(self.ids.take_back(joined, stop - earlier), output, first)
-
     def _catch_up(self) -> None:
         if self.held[0]:
-            subjects, labels = self.held
-            try:
-                self._run_held(NO_ROWS, [_NO_ANSWERS], False)
-            except BaseException:
-                self.held = subjects[self._position :], labels[self._position :]
-                raise
+            self._run_held(NO_ROWS, _NO_ANSWERS, False, None)
 
-    def _run_held(self, batch: Batch, output: list[Answers], is_replay: bool) -> None:
-        (subjects, labels), self.held = self.held, ([], [])
-        self._run(batch, Steps(np.array(subjects, np.int64), np.array(labels)), output, is_replay)
+    def _run_held(
+        self, batch: Batch, answers: Answers, is_replay: bool, joined: Joined | None
+    ) -> Answers:
+        """Take the held steps, of which those that were `joined` just now are the last."""
+        first, (subjects, labels), self.held = self.rows, self.held, ([], [])
+        run = _Run(batch, Steps(np.array(subjects, np.int64), np.array(labels)), answers, is_replay)
+        try:
+            self._run(run)
+        except BaseException:
+            # Labels of earlier calls are held again. So is the last row's, which may be one.
+            earlier = len(labels) - len(joined.labels if joined else ())
+            stop = max(run.position, earlier)
+            if stop < len(labels) and not math.isnan(labels[stop]):
+                stop += subjects[stop] == self.rows - 1
+            self.held = subjects[run.position : stop], labels[run.position : stop]
+            if joined:
+                self.ids.remember(self.ids.take_back(joined, stop - earlier), run.answers, first)
+            raise
+        return run.answers
 
-    def _run(self, batch: Batch, steps: Steps, output: list[Answers], is_replay: bool) -> None:
-        self._position, arrays = 0, batch[:3]
+    def _run(self, run: _Run) -> None:
+        steps = run.steps
         try:
             if not self.background_fits and self.trainer.schedule.request:  # it was interrupted
                 self._fit_if_wanted()
-            while self._position < len(steps.label):
+            while run.position < len(steps.label):
                 self.guard.deliver()
-                output[0] = output[0].widened(len(self.label_sums))
-                why = self._run_segment(arrays, steps, output[0], is_replay)
+                why = self._run_segment(run)
                 if why == step.CHECKPOINT:
                     self._checkpoint()
                 elif why == step.NEW_COLUMN:
-                    self._add_columns(int(batch.widths[steps.subject[self._position]]))
+                    self._add_columns(int(run.batch.widths[steps.subject[run.position]]))
                 elif why == step.NEW_CLASS:
-                    self._add_class(steps.label[self._position])
+                    self._add_class(steps.label[run.position])
         except BaseException:
             self.served.release()
             self.converter.schema.truncate(self.layout.width)
             self.plan()
             raise
 
-    def _run_segment(
-        self, batch: step.BatchArrays, steps: Steps, output: Answers, is_replay: bool
-    ) -> int:
-        served, window, start = self.served, self.window, self._position
-        left = len(steps.label) - start
+    def _run_segment(self, run: _Run) -> int:
+        """Take steps until the engine must act, and say why it must."""
+        served, window, steps, start = self.served, self.window, run.steps, run.position
+        left, codes = len(steps.label) - start, self.converter.targets.codes
         served.reserve(min(left, ROWS_PER_CHECKPOINT), self._new_rows)
         window.reserve(min(left, self._react_every), self._new_labels)
-        codes = self.converter.targets.codes
-        stop, why, slots, labels, places = step.match(
-            served.rows, served.count, self.counters, batch, steps, start, codes, self._stop
+        run.answers = run.answers.widened(len(self.label_sums))
+        stop, why, taken = step.match(
+            served.rows, served.count, self.counters, run.batch[:3], steps, start, codes, self._stop
         )
-        versions = self.trainer.versions
+        versions, (slots, labels, _) = self.trainer.versions, taken
         if len(slots) and versions.has_model:
             versions.model.run(served.rows, slots, labels)
+        into = window.rows, window.count, self.counters
         rows, labelled = step.record(
-            served.rows,
-            window.rows,
-            window.count,
-            self.counters,
-            (slots, labels, places),
-            self._serving,
-            output,
-            is_replay,
+            served.rows, *into, taken, self._serving, run.answers, run.is_replay
         )
         served.commit(rows)
         window.commit(labelled)
@@ -348,7 +343,7 @@ class Engine:
         self.labels += labelled
         self._new_rows += rows
         self._new_labels += labelled
-        self._position = stop
+        run.position = stop
         return why
 
     def _checkpoint(self) -> None:

@@ -1,26 +1,32 @@
 """Makes threads take turns, and keeps a signal's handler from cutting a change in half."""
 
-import _signal  # type: ignore[import-not-found]  # `signal` wraps it in enums, which take 5 µs
+import _signal  # type: ignore[import-not-found]  # `signal` wraps it in enums, which are slow
 import signal
 import threading
 from collections.abc import Callable
 from typing import Any, TypeVar
 
+from driftline.core.errors import DriftlineError
+
 T = TypeVar("T")
 
-# Their handlers commonly raise: Ctrl-C, an exit on SIGTERM, a timeout.
-_SIGNALS = [int(getattr(signal, n)) for n in ("SIGINT", "SIGTERM", "SIGALRM") if hasattr(signal, n)]
+_TIMEOUT = getattr(signal, "SIGALRM", None)
+_SIGNALS = [int(number) for number in (signal.SIGINT, signal.SIGTERM, _TIMEOUT) if number]
 
 
 class Guard:
-    """Inside `with`, a signal waits for `deliver` or the end. A second one does not wait."""
+    """Inside `with`, signals wait for the end, where their handlers may well save the state.
+
+    Those that are there to raise, Ctrl-C and a timeout, only wait for `deliver`. A second Ctrl-C
+    does not wait at all.
+    """
 
     def __init__(self) -> None:
         self.lock = threading.RLock()
         self._depth = 0
         self._handlers: dict[int, Callable[..., Any]] = {}
-        self._deferred: tuple[int, Any] | None = None
-        self._is_interruptible = False
+        self._deferred: dict[int, Any] = {}  # signal: frame
+        self._is_interruptible = self._is_handling = False
         self._raised: BaseException | None = None
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -30,6 +36,8 @@ class Guard:
         self.lock.acquire()
         self._depth += 1
         try:
+            if self._is_handling:
+                raise DriftlineError("this signal's handler has interrupted a call; raise instead")
             if self._depth == 1 and threading.get_ident() == threading.main_thread().ident:
                 for number in _SIGNALS:
                     if callable(handler := _signal.getsignal(number)):
@@ -42,21 +50,22 @@ class Guard:
     def __exit__(self, *error: object) -> None:
         try:
             self._depth -= 1
-            if not self._depth and self._handlers:
-                try:
-                    for number, handler in self._handlers.items():
-                        _signal.signal(number, handler)
-                    self.deliver()
-                finally:
-                    self._handlers = {}
+            if self._depth:
+                return
+            for number, handler in self._handlers.items():
+                _signal.signal(number, handler)
         finally:
+            if not self._depth:
+                handlers, deferred = self._handlers, self._deferred
+                self._handlers, self._deferred = {}, {}
             self.lock.release()
+        for number, frame in deferred.items():
+            handlers[number](number, frame)
 
     def deliver(self) -> None:
-        """Run the handler of a signal that waits. Call it where the state is whole."""
-        if self._deferred is not None:
-            (number, frame), self._deferred = self._deferred, None
-            self._handlers[number](number, frame)
+        """Raise what a waiting Ctrl-C or timeout would. Call it where the state is whole."""
+        for number in list(filter(self._is_urgent, self._deferred)) if self._deferred else ():
+            self._handle(number, self._deferred.pop(number))
 
     def interruptibly(self, work: Callable[[], T]) -> T:
         """For long work that changes nothing. What a handler raises, `work` cannot swallow."""
@@ -70,12 +79,23 @@ class Guard:
             raise self._raised
         return result
 
+    def _is_urgent(self, number: int) -> bool:
+        return number == _TIMEOUT or self._handlers[number] is signal.default_int_handler
+
     def _defer(self, number: int, frame: Any) -> None:
-        if self._deferred is None and not self._is_interruptible:
-            self._deferred = number, frame
-            return
+        is_again = number == signal.SIGINT and number in self._deferred
+        if is_again or (self._is_interruptible and self._is_urgent(number)):
+            self._deferred.pop(number, None)
+            self._handle(number, frame)
+        else:
+            self._deferred[number] = frame
+
+    def _handle(self, number: int, frame: Any) -> None:
+        self._is_handling = True
         try:
             self._handlers[number](number, frame)
         except BaseException as error:
-            self._raised, self._deferred = error, None
+            self._raised = error
             raise
+        finally:
+            self._is_handling = False

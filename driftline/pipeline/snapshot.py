@@ -18,6 +18,7 @@ from driftline.pipeline.components import REGISTRIES, Components, reassemble
 from driftline.pipeline.engine import Engine
 from driftline.pipeline.guard import Guard
 from driftline.pipeline.monitoring.recent import RecentRows
+from driftline.pipeline.training import rebuild
 from driftline.pipeline.training.versions import saved_model
 from driftline.state import parts, schema
 
@@ -89,13 +90,9 @@ def adjusted(old: Engine, changes: dict[str, Any]) -> Engine:
     chosen = reassemble(old.parts, old.options, options, changes)
     renewed = {role for role in REGISTRIES if getattr(chosen, role) is not getattr(old.parts, role)}
     recoder = Recoder(old.converter.schema, options) if changes.keys() & _COLUMNS else None
-    void = (
-        set(REGISTRIES)
-        if recoder and recoder.changed
-        else {"detector"}
-        if "watch" in changes
-        else set()
-    )
+    void = {"detector"} if "watch" in changes else set()
+    if recoder and recoder.changed:
+        void = set(REGISTRIES)
     chosen = chosen._replace(**{role: getattr(chosen, role).fresh() for role in void - renewed})
     renewed |= void
     engine = Engine(options, chosen, old.guard, old.background_fits)
@@ -136,11 +133,11 @@ def _fill(
         ]
     trainer.refill(engine.served.all())
     if "model" in renewed:
-        engine.guard.interruptibly(partial(trainer.replace_model, engine.served, at))
+        engine.guard.interruptibly(partial(rebuild.replace_model, trainer, engine.served, at))
         if trainer.versions.has_model:
             remarks.append(f"Version {trainer.versions.serving} serves; earlier ones are not kept.")
     elif outdated:
-        trainer.rebuild_versions(outdated, engine.served, at)
+        rebuild.restore_versions(trainer, outdated, engine.served, at)
     if not has_schedule or _SCHEDULE.intersection(changes):
         trainer.restart_schedule(at)
     elif renewed & {"policy", "detector"}:

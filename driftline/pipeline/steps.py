@@ -54,7 +54,7 @@ def match(
     start: int,
     codes: np.ndarray,
     stop: tuple[float, float, float, bool],
-) -> tuple[int, int, np.ndarray, np.ndarray, np.ndarray]:
+) -> tuple[int, int, tuple[np.ndarray, np.ndarray, np.ndarray]]:
     """Take steps from `start` until the engine must act: store new rows, find those of labels.
 
     Returns where and why it stopped, and per step taken its slot, label and row in the batch.
@@ -100,7 +100,7 @@ def match(
         position += 1
         if rows >= stop_rows:
             why = CHECKPOINT
-    return position, why, slots[:taken], labels[:taken], places[:taken]
+    return position, why, (slots[:taken], labels[:taken], places[:taken])
 
 
 @kernel(lean=True)

@@ -123,6 +123,17 @@ def test_a_call_cut_by_ctrl_c_and_made_again_gives_the_same_answers(monkeypatch,
     assert stealthy.status().labels == whole.status().labels
 
 
+def test_a_handler_that_saves_waits_for_the_end_of_the_call(monkeypatch):
+    stealthy, saved = Stealthy("hoeffding"), []
+    interrupt_at(monkeypatch, steps, "record", 3, lambda: signal.raise_signal(signal.SIGTERM))
+    before = signal.signal(signal.SIGTERM, lambda *_: saved.append(stealthy.to_bytes()))
+    try:
+        at_once(stealthy, *flipping(1_000))
+    finally:
+        signal.signal(signal.SIGTERM, before)
+    assert saved == [stealthy.to_bytes()]
+
+
 def test_a_large_predict_that_a_model_cuts_short_can_be_made_again(monkeypatch):
     x, y = flipping(5_000, flip=10_000)
     stealthy, twin = (Stealthy("hoeffding", max_pending=10_000) for _ in range(2))

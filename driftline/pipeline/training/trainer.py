@@ -2,7 +2,6 @@
 
 import copy
 from collections.abc import Callable
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -10,14 +9,11 @@ import numpy as np
 from driftline.core.errors import DataError, SettingError
 from driftline.core.options import Options
 from driftline.core.rows import Layout, Rows
-from driftline.models import Model
 from driftline.pipeline.components import Components
 from driftline.pipeline.events import Fit
-from driftline.pipeline.join import ServedRows
 from driftline.pipeline.monitoring.recent import RecentRows
 from driftline.pipeline.training.fit import FitJob, FitResult
 from driftline.pipeline.training.normaliser import NormaliserMemory
-from driftline.pipeline.training.rebuild import replay, with_features
 from driftline.pipeline.training.schedule import Schedule
 from driftline.pipeline.training.supervision import Supervision
 from driftline.pipeline.training.versions import Version, Versions
@@ -31,8 +27,6 @@ _CAUSES = {
     "drift": "after a drift",
     "request": "on request",
 }
-
-Outdated = list[tuple[Version, Model | None]]  # see `Versions.load`
 
 
 class Progress(NamedTuple):
@@ -52,8 +46,8 @@ class Trainer:
     """Idle, or a fit is wanted (`wanted_fit`), which `install` answers. It only reads `window`."""
 
     def __init__(self, options: Options, components: Components, window: Window) -> None:
-        self._options, self._window, self.policy = options, window, components.policy
-        self._layout, blank = Layout(), window.last(0)
+        self.options, self.window, self.policy = options, window, components.policy
+        self.layout, blank = Layout(), window.last(0)
         self._buffer = ClassBuffer(blank, max(options.warmup_size // 2, 1))
         self._memory = NormaliserMemory(options.normaliser_memory)
         self.supervision = Supervision(components.detector, blank)
@@ -65,7 +59,7 @@ class Trainer:
         return None if self.schedule.request is None else self.schedule.attempt
 
     def grow(self, layout: Layout) -> None:
-        self._layout = layout
+        self.layout = layout
         for part in (self._buffer, self.versions, self.supervision):
             part.grow(layout)
 
@@ -73,14 +67,14 @@ class Trainer:
         """The first label has come, and with it the task."""
         self.schedule.start(time)
         if self.versions.model.online:
-            self.versions.start_online(self._options.seed, row)
+            self.versions.start_online(self.options.seed, row)
 
     def observe(self, recent: RecentRows, drift_start: int | None) -> None:
         if drift_start is not None:
             self.schedule.notice_drift(drift_start)
         if self._is_balanced and recent.new_labels:
             self._buffer.append(recent.labelled.take(slice(-recent.new_labels, None)))
-        if self._options.normaliser_memory and recent.new_rows:
+        if self.options.normaliser_memory and recent.new_rows:
             self._memory.add(recent.served.x[-recent.new_rows :])
 
     def due(self) -> Moment:
@@ -93,7 +87,7 @@ class Trainer:
             self.schedule.ignore_drift()
         if self._is_free:
             if self.schedule.open_drift(now, self.policy):
-                versions.set_obsolete(self._options.obsolete_model != "last_model")
+                versions.set_obsolete(self.options.obsolete_model != "last_model")
             self.schedule.consider(now, self.policy, self._count_fresh)
 
     def request_fit(self, now: Moment) -> None:
@@ -106,7 +100,7 @@ class Trainer:
 
     def roll_back(self, version: int | None, row: int) -> None:
         before = self.versions.serving
-        self.versions.roll_back(version, self._window.last(0), row)
+        self.versions.roll_back(version, self.window.last(0), row)
         if self.versions.serving != before:
             self.schedule.withdraw()
 
@@ -116,8 +110,8 @@ class Trainer:
 
     def job(self, at: Progress, detached: bool = False) -> FitJob:
         """The fit that is wanted, on the labels so far. Changes nothing."""
-        schedule, serving, options = self.schedule, self.versions.model, self._options
-        window, inside = self._window, np.flatnonzero(self._window.inside())
+        schedule, serving, options = self.schedule, self.versions.model, self.options
+        window, inside = self.window, np.flatnonzero(self.window.inside())
         can_share = not detached and len(inside) and inside[0] + len(inside) == window.count
         training = window.last(len(inside)) if can_share else window.rows.take(inside)
         arrivals = at.labels - window.count + inside + 1
@@ -136,7 +130,7 @@ class Trainer:
             normaliser=options.normaliser,
             check_rows=options.check_rows * (self.versions.has_model and reason != "warm-up"),
             occasion=Occasion(
-                reason, self._layout, schedule.drift_start, at.rows, at.time, name, int(seed)
+                reason, self.layout, schedule.drift_start, at.rows, at.time, name, int(seed)
             ),
             policy=copy.deepcopy(self.policy),
             serving=copy.deepcopy(serving) if detached else serving,
@@ -144,7 +138,7 @@ class Trainer:
             arrivals=arrivals,
             serving_through=self.versions.trained_through,
             weights=None if chosen is None else np.ones(chosen.size),
-            normaliser_rows=self._memory.matrix(self._layout.width),
+            normaliser_rows=self._memory.matrix(self.layout.width),
             supervise=self.supervision.trainer(),
         )
 
@@ -158,14 +152,12 @@ class Trainer:
         summary = f"A model trained {_CAUSES[reason]} was not used: {result.summary}."
         model = result.model
         if result.outcome == "swapped" and model is None:  # another revision fitted it
-            model = self._refitted(at, at.rows).model
+            model = self.refit(at, at.rows).model
         if model is not None and result.mean_label is not None:
             version = Version(
                 versions.newest + 1, at.rows, reason, result.training_rows, result.check
             )
-            unseen = self._window.last(
-                min(at.labels - result.trained_through, self._window.reach())
-            )
+            unseen = self.window.last(min(at.labels - result.trained_through, self.window.reach()))
             versions.add(version, model, Rows(*map(np.copy, unseen)))
             versions.note_training(result.trained_through, result.mean_label)
             self.supervision.install(result.supervision)
@@ -178,56 +170,38 @@ class Trainer:
         rows, check = result.training_rows, result.check
         return Fit(at.rows - 1, reason, result.outcome, versions.serving, rows, check, summary)
 
+    def refit(self, at: Progress, row: int) -> FitResult:
+        """An unchecked fit on the labels known at this row, or else on all that are stored."""
+        job, labelled, least = self.job(at), self.window.all(), self.options.warmup_size
+        result = job.failed(f"fewer than {least:,} labelled rows are stored")
+        if self.versions.newest:  # with `active_warmup`, also before the warm-up has ended
+            least = min(least, labelled.size)
+        known = job.rows.labelled_at <= row
+        then = job.on(job.rows.take(known), None if job.weights is None else job.weights[known])
+        for attempt in (then, job.on(labelled, np.ones(labelled.size))):
+            if result.model is None and attempt.rows.size >= least:
+                result = attempt.run()
+        return result
+
+    def rewrite_rows(self, change: Callable[[Rows], Rows]) -> None:
+        for store in (self._buffer, self.supervision.first_rows):
+            store.rewrite(change, self.layout)
+
     def recode(self, change: Callable[[Rows], Rows], layout: Layout) -> None:
         """Columns have changed their kinds, so every model and scale is void."""
-        self._layout, self._memory = layout, NormaliserMemory(self._options.normaliser_memory)
-        self._buffer.rewrite(change, layout)
-        self.supervision.first_rows.rewrite(change, layout)
-
-    def replace_model(self, served: ServedRows, at: Progress) -> None:
-        """Train a model of the present settings on the stored rows, as the next version."""
-        versions = self.versions
-        if versions.pinned:
-            raise SettingError(
-                f"version {versions.serving} is pinned, and this change would replace it; "
-                "unpin it first"
-            )
-        versions.drop_all(self._layout)
-        if at.labels:
-            online, result = self._replayed(served, at), self._refitted(at, at.rows)
-            if result.model is None and versions.newest and at.labels >= self._options.warmup_size:
-                raise SettingError(f"the new model cannot be trained: {result.summary}")
-            if model := result.model or (online if online.online else None):
-                version = Version(versions.newest + 1, at.rows, "rebuild", result.training_rows)
-                versions.add(version, model, self._window.last(0), online)
-            if result.mean_label is not None:
-                versions.note_training(at.labels, result.mean_label)
-        self.restart_schedule(at)
-
-    def rebuild_versions(self, outdated: Outdated, served: ServedRows, at: Progress) -> None:
-        """Give the versions that another revision saved their trees, or else fit them again."""
-        versions = self.versions
-        is_serving = any(version.version == versions.serving for version, _ in outdated)
-        online = self._replayed(served, at) if is_serving else versions.model
-        for version, model in outdated:
-            goes_on = version.version == versions.serving and not versions.pinned
-            model = model or self._refitted(at, at.rows if goes_on else version.row).model
-            if model is None and not online.online:
-                raise DataError(f"model version {version.version} cannot be trained on the rows")
-            if model is None:
-                model = online if version.version == versions.serving else copy.deepcopy(online)
-            versions.put_back(version, model, self._window.last(0), online)
+        self.layout, self._memory = layout, NormaliserMemory(self.options.normaliser_memory)
+        self.rewrite_rows(change)
 
     def restart_schedule(self, at: Progress) -> None:
         """Plan the next fit afresh. One that is under way no longer counts."""
-        self.schedule = self.schedule.restarted(self._options, at.moment, self.versions.has_fit)
+        self.schedule = self.schedule.restarted(self.options, at.moment, self.versions.has_fit)
 
     def refill(self, served: Rows) -> None:
         """Let a class buffer or a normaliser's memory that is new begin with the stored rows."""
         if self._is_balanced and not self._buffer.count:
-            self._buffer.append(self._window.all())
-        if self._options.normaliser_memory and not self._memory:
-            self._memory.add(served.x[-self._options.normaliser_memory :])
+            self._buffer.append(self.window.all())
+        if self.options.normaliser_memory and not self._memory:
+            self._memory.add(served.x[-self.options.normaliser_memory :])
 
     def save(self) -> schema.Training:
         return {
@@ -256,43 +230,12 @@ class Trainer:
 
     @property
     def _is_balanced(self) -> bool:
-        return self._options.class_balance == "buffer" and self._layout.classes > 0
-
-    def _replayed(self, served: ServedRows, at: Progress) -> Model:
-        """A new model. An online one has learned the stored rows, which get its features."""
-        model = self.versions.model.fresh().start(self._layout, self._options.seed)
-        if not model.online:
-            return model
-        job, labelled = self.job(at), self._window.all()
-
-        def fit(rows: Rows) -> Model | None:
-            is_enough = rows.size >= self._options.warmup_size
-            return job.on(rows, np.ones(rows.size)).run().model if is_enough else None
-
-        model, rows = replay(model, served.with_labelled(labelled), labelled, fit)
-        for store in (served, self._window, self._buffer, self.supervision.first_rows):
-            store.rewrite(partial(with_features, rows), self._layout)
-        return model
-
-    def _refitted(self, at: Progress, row: int) -> FitResult:
-        """An unchecked fit on the labels known at this row, or else on all that are stored."""
-        job, labelled = self.job(at), self._window.all()
-        result = job.failed(f"fewer than {self._options.warmup_size:,} labelled rows are stored")
-        known = job.rows.labelled_at <= row
-        then = job.on(job.rows.take(known), None if job.weights is None else job.weights[known])
-        # With `active_warmup` there are versions before the warm-up has ended.
-        least = min(self._options.warmup_size, labelled.size if self.versions.newest else np.inf)
-        for attempt in (then, job.on(labelled, np.ones(labelled.size))):
-            if attempt.rows.size >= least:
-                result = attempt.run()
-            if result.model is not None:
-                break
-        return result
+        return self.options.class_balance == "buffer" and self.layout.classes > 0
 
     def _count_fresh(self) -> int:
         if self._is_balanced and not self._buffer.is_full():
             return 0
-        labelled = self._window.last(self._window.reach())
+        labelled = self.window.last(self.window.reach())
         if (missing := self.supervision.missing_labels(labelled)) is not None:
-            return self._options.warmup_size - missing  # so the next look is at the last of them
+            return self.options.warmup_size - missing  # so the next look is at the last of them
         return int(np.count_nonzero(labelled.number >= self.schedule.drift_start))
