@@ -204,3 +204,16 @@ def test_a_fit_begun_under_the_old_settings_is_not_installed(changes):
     stealthy.adjust(**changes)
     stealthy.install(job.run())
     assert not of_kind(stealthy, Fit)
+
+
+@pytest.mark.parametrize("adjusted", [False, True])
+def test_a_period_of_time_holds_though_the_first_rows_had_no_time(adjusted):
+    x, y = flipping(SIZE + 960, flip=10_000)
+    rows = [{"a": a, "b": b} for a, b, _ in x.tolist()]
+    timed = {"time": "at", "period": "1d"}
+    options = {"model": "hoeffding", "detector": "inactive", "policy": "rolling", "period": 10**6}
+    stealthy, _ = begun(rows, y, **options | ({} if adjusted else timed))
+    stealthy.adjust(**timed)
+    later = [row | {"at": 86_400 * 20_000 + 900 * i} for i, row in enumerate(rows[SIZE:])]
+    at_once(stealthy, later, y[SIZE:])
+    assert len(of_kind(stealthy, Fit)) == 10

@@ -14,8 +14,8 @@ from driftline.pipeline.steps import interleave
 from driftline.pipeline.training.trainer import Progress, Trainer
 from driftline.pipeline.training.versions import Version
 
-# Shares of the labels after which an online model is fitted, so that what it learns online about its fitted
-# parts comes from rows that they had not seen. Chosen by hand.
+# Shares of the labels after which an online model is fitted, so that what it learns about its
+# fitted parts comes from rows that they had not seen. Chosen by hand.
 _FITS_AT = (1 / 8, 1 / 4, 1 / 2, 3 / 4)
 
 

@@ -1,6 +1,7 @@
 """When a fit is due: after the warm-up, after a drift, on the policy's period, or on request."""
 
 import math
+import sys
 from collections.abc import Callable
 
 from driftline.core.options import Options
@@ -88,7 +89,9 @@ class Schedule(Stateful):
             return Moment(self.look_at)
         periodic = policy.next_fit(self.last, self._needs_fit)
         labels = min(periodic.labels, self.look_at) if self.awaited else periodic.labels
-        return Moment(float(labels), float(periodic.time))
+        # While no labelled row has had a time, a period of time is due with the first that has.
+        time = -sys.float_info.max if math.isnan(periodic.time) else periodic.time
+        return Moment(float(labels), float(time))
 
     def consider(self, now: Moment, policy: Policy, count_fresh: Callable[[], int]) -> None:
         if self.awaited and now.labels >= self.look_at:
