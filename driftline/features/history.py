@@ -80,9 +80,9 @@ class History(Stateful):
 
     def for_peek(self) -> Self:
         """A copy with its own running means of the columns, which predicting changes."""
-        twin = copy.copy(self)
-        twin.arrays = self.arrays._replace(column_means=self.arrays.column_means.copy())
-        return twin
+        copied = copy.copy(self)
+        copied.arrays = self.arrays._replace(column_means=self.arrays.column_means.copy())
+        return copied
 
     def move_origin(self, shift: float) -> None:
         before, self.origin = self.origin, self.origin + shift

@@ -7,7 +7,7 @@ registry: Registry[Model] = Registry(
     "model",
     __name__,
     {
-        "auto": "blend:Blend",
+        "auto": "blend.model:Blend",
         "hoeffding": "hoeffding:HoeffdingTree",
         "arf": "arf:AdaptiveForest",
         "dwm": "dwm:WeightedMajority",

@@ -10,7 +10,7 @@ from driftline.models.online_trees.forest import ForestArrays, ForestWorkspace, 
 from driftline.models.online_trees.leaves import leaf_learn, likeliest, naive_bayes
 from driftline.models.online_trees.tree_model import TreeModel
 
-VOTES = 1  # the row of `ForestWorkspace.scratch` that holds them
+VOTES = 1  # the row of `work.scratch` that holds them
 PRIOR = 0.25  # spread over all classes, since a few experts often agree; chosen by hand
 
 

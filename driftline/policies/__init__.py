@@ -12,7 +12,7 @@ registry: Registry[Policy] = Registry(
         "rolling": "recency:Rolling",
         "gf_lin": "recency:LinearForgetting",
         "gf_exp": "recency:ExponentialForgetting",
-        "ddgda": "ddgda:DDGDA",
+        "ddgda": "ddgda.policy:DDGDA",
     },
 )
 create, names, register = registry.create, registry.names, registry.register

@@ -16,6 +16,7 @@ _NAMES = {
     "subsets:category_sets leaves:leaf_values gain:column_gains",
     **dict.fromkeys(("hoeffding", "arf", "dwm"), _FOREST),
 }
+_NODE = "column:i8 child:i8 missing_right:i8 right_buckets:i8 threshold"
 _LEAF_STATS = (
     "total next_attempt plain_loss model_loss target_mean target_squares intercept "
     "recent_error error_products error_squares"
@@ -39,9 +40,7 @@ def model_state(kind: str, state: State) -> tuple[State | None, State]:
     if kind in ("hoeffding", "arf", "dwm"):
         forest = state["forest"]
         nodes = *forest["nodes"].T, forest.pop("thresholds").T
-        forest["nodes"] = _records(
-            "column:i8 child:i8 missing_right:i8 right_buckets:i8 threshold", *nodes
-        )
+        forest["nodes"] = _records(_NODE, *nodes)
         forest["stats"] = _records(_LEAF_STATS, *forest["stats"].T)
     if kind == "arf":
         members = state["members"]
@@ -68,10 +67,8 @@ def policy_state(kind: str, state: State) -> State:
     summaries["chosen_for"] = dict(zip(("width", "classes", "rows", "period"), origin, strict=True))
     plain, code = {key: terms.pop(key) for key in ("source", "centre", "scale")}, terms.pop("code")
     plain["centre"] = np.where(np.isnan(code), plain["centre"], code)
-    terms["plain"] = plain | {
-        "rule": np.isfinite(code).astype(np.int64),
-        "fill": np.zeros(len(code)),
-    }
+    plain["rule"], plain["fill"] = np.isfinite(code).astype(np.int64), np.zeros(len(code))
+    terms["plain"] = plain
     return state
 
 

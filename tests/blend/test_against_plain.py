@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 from driftline.models import Training
-from driftline.models.blend import Blend
 from driftline.models.blend.buffer import MISSING
 from driftline.models.blend.gradient_boosting import BoostingParams, boost
+from driftline.models.blend.model import Blend
 from tests.blend import plain
 from tests.blend.test_members import interleaved, run
 from tests.models.streams import mixed
@@ -22,9 +22,7 @@ def test_features_members_and_mix_match_at_every_row(classes, delay, size):
     model = Blend().start(layout, 4)
     model.fit(Training(past, np.ones(500), np.zeros(4), np.ones(4), 4))
     trees, (x, y, time) = model.fitted_trees(), (x[500:], y[500:], time[500:])
-    assert (
-        trees["change" if not classes else "booster"]["input_gains"][: plain.FEATURES] > 0
-    ).any()
+    assert trees["booster" if classes else "change"]["input_gains"][: plain.FEATURES].any()
 
     rows = model.blank_rows(size)._replace(x=x, time=time)
     model.run(rows, *interleaved(y, delay))

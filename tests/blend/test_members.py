@@ -9,11 +9,12 @@ from sklearn.linear_model import LogisticRegression
 from driftline.core.rows import CATEGORICAL, NUMERIC, Layout
 from driftline.features import history
 from driftline.features.history import HISTORY_WIDTH, LOOKBACK
-from driftline.models.blend import Blend, neighbours
+from driftline.models.blend import neighbours
 from driftline.models.blend.buffer import usable_inputs
 from driftline.models.blend.ensemble import member_slices
 from driftline.models.blend.member import MemberSteps
 from driftline.models.blend.mixer import Mixer
+from driftline.models.blend.model import Blend
 from tests.models.streams import error, fitted, mixed, served
 
 

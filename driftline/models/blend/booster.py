@@ -22,6 +22,7 @@ MIN_CLASS_ERROR = 0.01  # of a probability, that an adjustment follows
 MAX_NUMBER_ERROR = 3  # likewise, in spreads of the labels
 NEW_CLASS_SCORE = -5.0  # for one that came after the fit
 CLASS_PRIOR = 1e-4
+USABLE_SAMPLE = 1_024  # rows that decide which inputs are used
 
 
 class Booster(Member):
@@ -50,7 +51,7 @@ class Booster(Member):
         self.adjustments = enlarged(self.adjustments, shape)
 
     def fit(self, x: np.ndarray, y: np.ndarray, weights: np.ndarray, noise: float) -> None:
-        usable = usable_inputs(x[:: len(x) // 1_024 | 1])
+        usable = usable_inputs(x[:: len(x) // USABLE_SAMPLE | 1])
         targets, params = y[None], NUMBER_PARAMS
         if self.layout.classes:
             targets = np.arange(max(self.layout.classes, 2))[:, None] == y

@@ -28,7 +28,7 @@ MAX_OFFSET = 1e4  # spreads from the origin, beyond which the labels get a new o
 MAX_SCALED = 8  # standard deviations
 EVEN_SHARE = 0.2  # importance given to all columns alike, next to 1 by the booster's gains
 CONSTANT_SHARE = 0.01  # of that, for a column that is constant now and may not stay so
-MAX_JUMPINESS = 1.2  # deviation from the last row over that from the mean; √2 if independent
+MAX_DEVIATION_RATIO = 1.2  # from the last row over that from the mean; √2 for independent rows
 
 
 class ReplayBuffer(Stateful):
@@ -89,7 +89,7 @@ def usable_inputs(x: np.ndarray) -> np.ndarray:
     deviations = x[:, DEVIATIONS:HISTORY_WIDTH]
     sizes = np.where(deviations == MISSING, 0, np.abs(deviations)).sum(axis=0, dtype=np.float64)
     from_last, *_, from_mean = sizes.reshape(-1, len(MEAN_RATES)).T
-    is_smooth = from_last < MAX_JUMPINESS * from_mean
+    is_smooth = from_last < MAX_DEVIATION_RATIO * from_mean
     usable[DEVIATIONS:HISTORY_WIDTH] &= np.repeat(is_smooth, len(MEAN_RATES))
     return usable
 

@@ -14,7 +14,7 @@ from driftline.models.blend.member import Member, MemberSteps, write_classes
 
 # Tuned on the streams of docs/benchmarks.md.
 RATES = (1.0, 0.25, 0.03)
-ROWS_PER_PRIOR = 20  # the prior counts as one over this of the newest row
+PRIOR_DIVISOR = 20  # a mean's prior is its rate over this
 
 
 class RecentConsensus(Member):
@@ -49,6 +49,6 @@ def _run(means: np.ndarray, steps: MemberSteps, first: int) -> None:
                 consensus[k] += steps.predictions[steps.slots[i], at, k] / first
         softmax(consensus)
         for r in range(len(RATES)):
-            write_classes(steps, i, first + r, means[r], RATES[r] / ROWS_PER_PRIOR)
+            write_classes(steps, i, first + r, means[r], RATES[r] / PRIOR_DIVISOR)
             for k in range(len(consensus) if steps.in_sequence else 0):
                 means[r, k] += RATES[r] * (consensus[k] - means[r, k])

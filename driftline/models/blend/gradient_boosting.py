@@ -18,6 +18,7 @@ from driftline.models.blend.tree_growing import BINS, DERIVATIVES, SPLIT, TreeWo
 # Tuned on the streams of docs/benchmarks.md.
 EDGE_SAMPLE = 512  # rows from which the bins' edges are taken
 ROW_SHARE, MIN_ROWS = 0.3, 400.0  # on which a tree's splits are chosen
+HESSIAN_SHARE = 0.5  # in a row's chance, next to 1 for its gradient
 TREE_INPUTS, INPUTS_PER_EXTRA = 10, 16  # a tree's inputs on average, and one more for so many
 GAIN_SHARE, EVEN_SHARE = 0.85, 0.15  # of an input's chance: by its recent gain, and for all alike
 MAX_CHANCE, GAIN_DECAY = 0.85, 0.7
@@ -169,7 +170,7 @@ def _sample_rows(
             gradient * weights[i],
             hessian * weights[i],
         )
-        sizes[i] = (abs(gradient) + hessian / 2) * weights[i]
+        sizes[i] = (abs(gradient) + HESSIAN_SHARE * hessian) * weights[i]
         total += sizes[i]
     density, count = max(ROW_SHARE * len(weights), MIN_ROWS) / total, 0
     for i in range(len(weights)):

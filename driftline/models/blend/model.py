@@ -27,9 +27,7 @@ class Blend(Model):
 
     name = "auto"
     online = True
-    member_count = max(
-        places.stop for classes in (0, 2) for places in member_slices(classes).values()
-    )
+    member_count = max(at.stop for classes in (0, 2) for at in member_slices(classes).values())
     history_width = HISTORY_WIDTH
 
     without: Part | None = None  # a member that is left out of the mix, or the history features

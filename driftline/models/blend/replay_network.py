@@ -20,7 +20,7 @@ from driftline.models.blend.member import Index, Member, MemberSteps, write_clas
 
 # Tuned on the streams of docs/benchmarks.md.
 UNITS, INITIAL_SPREAD = 64, 0.3
-EMBEDDINGS, HASH_STRIDE = 2_048, 157  # rows of the first layer that all categories share
+EMBEDDINGS = 2_048  # rows of the first layer that all categories share
 REPLAYS, REPLAY_SKEW = 3, 2  # the latter is how strongly they favour the newest labels
 HIDDEN_RATE, OUTPUT_RATE = 0.05, 0.008
 NUMBER_RATE = 0.25  # times those
@@ -33,6 +33,7 @@ MIN_IMPORTANCE = 0.01  # for a history feature to be used
 CLASS_PRIOR = 1e-3
 
 BIAS = EMBEDDINGS  # the row after them; then each input has one
+HASH_STRIDE = 157  # any odd number sets the columns' codes apart among the embeddings
 CURRENT, AVERAGE = range(2)
 
 
@@ -96,9 +97,8 @@ class ReplayNetwork(Member):
         used, shape = np.flatnonzero(share), share.shape
         share = share[used] ** IMPORTANCE_POWER
         self.weights.inputs[:] = enlarged(used, shape)
-        self.weights.factors[:] = enlarged(
-            INPUT_NORM * share / math.sqrt((share**2).sum() or 1), shape
-        )
+        factors = INPUT_NORM * share / math.sqrt((share**2).sum() or 1)
+        self.weights.factors[:] = enlarged(factors, shape)
 
     def run(self, steps: MemberSteps, buffer: ReplayBuffer) -> None:
         y, label_scale = buffer.history.arrays.labels, (buffer.label_centre, buffer.label_spread)

@@ -15,7 +15,7 @@ from driftline.models.blend.member import Member, MemberSteps, write_classes
 
 # Tuned on the streams of docs/benchmarks.md.
 SHARE_RATES = (0.25, 0.03, 0.003)
-LABELS_PER_PRIOR = 5  # a share's prior counts as one over this of the newest label
+PRIOR_DIVISOR = 5  # a share's prior is its rate over this
 MAX_RUN = 63  # longer runs of one class count as this long
 RUN_DECAY, RUN_PRIOR = 0.995, 0.5
 ERROR_RATES = (1.0, 0.5, 0.1)
@@ -67,7 +67,7 @@ def _follow_classes(runs: LabelRuns, steps: MemberSteps, first: int) -> None:
         run = runs.lengths[int(min(max(0.0, steps.x[i, RUN_LENGTH]), float(MAX_RUN)))]
         if np.isnan(label):
             for r in range(len(shares)):
-                write_classes(steps, i, first + r, shares[r], SHARE_RATES[r] / LABELS_PER_PRIOR)
+                write_classes(steps, i, first + r, shares[r], SHARE_RATES[r] / PRIOR_DIVISOR)
             odds = (run.continued + RUN_PRIOR) / (run.ended + RUN_PRIOR) * max(classes - 1, 1)
             score = math.log(odds)
             for k in range(classes):

@@ -3,7 +3,3 @@
 Li, Yang, Liu, Xia and Bian, "DDG-DA: Data distribution generation for predictable concept drift
 adaptation", AAAI 2022.
 """
-
-from driftline.policies.ddgda.policy import DDGDA
-
-__all__ = ["DDGDA"]

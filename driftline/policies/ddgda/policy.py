@@ -59,14 +59,8 @@ class DDGDA(Policy, GeneratorSettings):
         self.forecaster.learn(rows, periods)
 
         candidate, trust = self.choice
-        chosen = (
-            self._period_weights(candidate.weighting, rows, periods, occasion)
-            if trust
-            else baseline
-        )
-        is_forecast = bool(
-            trust and candidate.weighting == "forecast" and chosen.min() < chosen.max()
-        )
+        chosen = self._weights(candidate.weighting, rows, periods, occasion) if trust else baseline
+        is_forecast = trust > 0 and candidate.weighting == "forecast" and np.ptp(chosen) > 0
         if is_forecast and self.forecaster.misses(rows, periods, chosen):
             chosen, is_forecast = baseline, False
         weights = (1 - trust) * baseline / baseline.mean() + trust * chosen / chosen.mean()
@@ -94,16 +88,12 @@ class DDGDA(Policy, GeneratorSettings):
         """The weights that a candidate must beat."""
         return np.ones(rows.size)
 
-    def _period_weights(
-        self, name: str, rows: Rows, periods: Periods, occasion: Occasion
-    ) -> np.ndarray:
+    def _weights(self, name: str, rows: Rows, periods: Periods, occasion: Occasion) -> np.ndarray:
         return self.forecaster.weights(periods) if name == "forecast" else np.ones(rows.size)
 
     def _to_try(self, occasion: Occasion) -> list[int]:
-        tries_robust = self.calm and not occasion.layout.classes
-        return [
-            i for i in self.scores.worth_trying() if tries_robust or not self.candidates[i].robust
-        ]
+        may_try = self.calm and not occasion.layout.classes
+        return [i for i in self.scores.worth_trying() if may_try or not self.candidates[i].robust]
 
     def _try_candidates(self, rows: Rows, periods: Periods, occasion: Occasion) -> None:
         """Replay the latest fit that can be scored, with the user's model and each weighting."""
@@ -119,11 +109,10 @@ class DDGDA(Policy, GeneratorSettings):
         if base is None:
             return
         names = {self.candidates[one].weighting for one in tried}
-        weightings = {name: self._period_weights(name, past, earlier, occasion) for name in names}
+        weightings = {name: self._weights(name, past, earlier, occasion) for name in names}
         for one in tried:
             name, is_robust = self.candidates[one]
-            loss = trial.losses(
-                weightings[name] * (robust_weights(past, earlier.of_row) if is_robust else 1)
-            )
+            factors = robust_weights(past, earlier.of_row) if is_robust else 1
+            loss = trial.losses(weightings[name] * factors)
             if loss is not None and self.scores.add(one, base, loss) and name == "forecast":
                 self.forecaster.pattern_since = float(periods.last)

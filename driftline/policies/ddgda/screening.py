@@ -1,6 +1,6 @@
-"""Judges weightings with the proxy alone, so that no fit is spent on a hopeless one."""
+"""Scores weightings with the proxy alone, so that no fit is spent on a hopeless one."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 import numpy as np
 
@@ -32,7 +32,7 @@ class ProxyScreening:
         """Weights that follow any cycle, without training the generator."""
         return self._forecaster.weights(periods)
 
-    def best(self, weightings: Callable[[Rows, Periods], list[np.ndarray]]) -> int:
+    def best(self, weightings: Callable[[Rows, Periods], Iterable[np.ndarray]]) -> int:
         """The weighting that promises most; 0, the baseline's place, unless one promises much.
 
         It must beat the baseline, and also the answers that were really served: a model with
@@ -47,7 +47,7 @@ class ProxyScreening:
         errors, served = [], []
         for test in recent[-TESTS:]:
             known, tested, then = periods._replace(last=int(test)).replay()
-            weights = summaries.by_period(then, np.array(weightings(rows.take(known), then)))
+            weights = summaries.by_period(then, np.array([*weightings(rows.take(known), then)]))
             places = np.full(len(weights), test - summaries.first)
             errors.append(Proxy(moments).losses(weights, squared_loss(moments, places)))
             served.append(self._served_error(rows.take(tested)))
