@@ -2,13 +2,16 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test test-install lint install
+.PHONY: demo test test-quick test-install lint install
 
 demo: $(VENV)/.product
 	$(BIN)/driftline demo
 
 test: $(VENV)/.dev
 	$(BIN)/pytest -n 2 --dist loadgroup -rs -m "not install" $(TESTS)
+
+test-quick: $(VENV)/.dev
+	$(BIN)/pytest -n 2 -q -m "not (slow or kafka or browser or install)" $(TESTS)
 
 test-install: $(VENV)/.dev
 	$(BIN)/pytest -n 2 -rs -m install

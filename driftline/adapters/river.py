@@ -1,4 +1,4 @@
-"""The loop as a river estimator, and our detectors as river's."""
+"""The engine as a river estimator, and our detectors as river's."""
 
 import hashlib
 from collections import OrderedDict
@@ -15,7 +15,7 @@ from driftline.pipeline.stealthy import Stealthy
 class _Wrapper:
     """river has no ids, so a label goes to the oldest waiting row with the same features.
 
-    The loop then scores the answer that was served, however late the label is.
+    The engine then scores the answer that was served, however late the label is.
     """
 
     _task: ClassVar[str]

@@ -1,4 +1,4 @@
-"""The loop as a scikit-learn estimator."""
+"""The engine as a scikit-learn estimator."""
 
 import copy
 from typing import Any, ClassVar, Self
@@ -42,7 +42,7 @@ class _Wrapper(BaseEstimator):
         return tags
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        # joblib may hand the arrays back as read-only maps, and the loop writes to them.
+        # joblib may hand the arrays back as read-only maps, and the engine writes to them.
         super().__setstate__(copy.deepcopy(state))
 
     def fit(self, X: Any, y: Any) -> Self:
@@ -53,7 +53,7 @@ class _Wrapper(BaseEstimator):
         return self
 
     def partial_fit(self, X: Any, y: Any) -> Self:
-        """Continue the stream. The loop decides when to retrain."""
+        """Continue the stream. The engine decides when to retrain."""
         self._learn(X, y, is_first=not hasattr(self, "stealthy_"))
         return self
 

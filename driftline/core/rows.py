@@ -1,4 +1,4 @@
-"""Rows as the loop holds them: parallel arrays under a layout."""
+"""Rows as the engine holds them: parallel arrays under a layout."""
 
 from typing import Any, NamedTuple
 

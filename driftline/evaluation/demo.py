@@ -60,12 +60,6 @@ def run_demo(on_piece: Callable[[Piece], object] | None = None, **options: Any) 
     return Demo(adaptive, frozen, CHANGES)
 
 
-def compile_default_model() -> None:
-    """Compile the default model's kernels, which the demo needs after the detector's."""
-    first = {name: values[:400] for name, values in deliveries().items()}
-    backtest(first, TARGET, time=TIME, detector="inactive")
-
-
 def deliveries(seed: int = 0) -> dict[str, np.ndarray]:
     """Orders as columns. An order is late if cooking and travel take over 35 minutes."""
     rng = np.random.default_rng(seed)

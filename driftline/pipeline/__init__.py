@@ -1,1 +1,1 @@
-"""The loop: schema, pending labels, training window, retraining and saved state."""
+"""The engine and what it is made of: the join of labels, monitoring and training."""

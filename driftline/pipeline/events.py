@@ -1,4 +1,4 @@
-"""What the loop reports. `row` is the number of the newest row served at the time."""
+"""What the engine reports. `row` is the number of the newest row served at the time."""
 
 from typing import Literal
 

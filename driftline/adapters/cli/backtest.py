@@ -55,15 +55,15 @@ def backtest(settings: Settings, file: str) -> None:
 @click.command()
 @with_settings("report", "json", "model", "detector", "policy", "seed")
 def demo(settings: Settings) -> None:
-    """Run generated food deliveries, with three drifts and late labels, through the loop."""
+    """Run generated food deliveries, with three drifts and late labels, through the engine."""
     check_outputs(None, settings.report)
     from driftline.adapters import report
     from driftline.adapters.cli.summary import print_demo, print_json
-    from driftline.evaluation.demo import LABEL_DELAY, ROWS, compile_default_model, run_demo
+    from driftline.evaluation.demo import LABEL_DELAY, ROWS, run_demo
 
     settings.stealthy()
     say(f"Will a delivery be late? {ROWS:,} generated orders, each labelled {LABEL_DELAY} later.")
-    with announcing_compilation(compile_default_model), progress("Running", 2 * ROWS) as advance:
+    with announcing_compilation(_compile_model), progress("Running", 2 * ROWS) as advance:
         result = run_demo(lambda piece: advance(len(piece.truth)), **settings.given_of(Options))
     if settings.report:
         write_atomically(settings.report, report.render(report.demo_page(result)))
@@ -78,6 +78,13 @@ def demo(settings: Settings) -> None:
     if not (settings.report or settings.json):
         say("For charts: driftline demo --report demo.html")
         say("On your data: driftline backtest FILE --target COLUMN")
+
+
+def _compile_model() -> None:
+    """The demo needs the default model's kernels after the detector's, so these go first here."""
+    from driftline.pipeline.warm_up import warm_up
+
+    warm_up(Settings().stealthy(detector="inactive"))
 
 
 def _run(settings: Settings, table: "FileTable") -> "BacktestResult":

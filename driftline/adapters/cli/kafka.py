@@ -52,7 +52,7 @@ def replay(settings: Settings, file: str) -> None:
 @click.command()
 @with_settings("target", WorkerSettings, *_RUN, Options, without=("shard",))
 def run(settings: Settings) -> None:
-    """Run the loop on Kafka topics, exactly once, until SIGTERM or Ctrl-C.
+    """Run a pipeline on Kafka topics, exactly once, until SIGTERM or Ctrl-C.
 
     Start as many workers as you like: they share the shards, and the rest stand by.
     With --port, a worker also serves /healthz, /readyz, /metrics, /status and the dashboard.

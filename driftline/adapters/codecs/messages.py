@@ -1,4 +1,4 @@
-"""Turns JSON events and labels into one call of the loop."""
+"""Turns JSON events and labels into one call of the engine."""
 
 from collections.abc import Callable, Sequence
 from typing import Any

@@ -1,4 +1,4 @@
-"""Prometheus metrics: the numbers in each loop's status, and the adapter's own."""
+"""Prometheus metrics: the numbers in each pipeline's status, and the adapter's own."""
 
 from collections.abc import Iterable, Mapping
 

@@ -30,5 +30,5 @@ class BacktestSettings(Configured):
     periods_per_year: Positive = option(238.0, "A panel's timestamps in a year.")
     predictions: str | None = option(None, "Write each row's prediction to this CSV file.")
     report: str | None = option(None, "Write a self-contained HTML report to this file.")
-    save: str | None = option(None, "Save the loop's final state to this file.")
+    save: str | None = option(None, "Save the final state to this file.")
     json: bool = option(False, "Print the result as one JSON object.")

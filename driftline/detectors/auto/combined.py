@@ -12,7 +12,7 @@ from driftline.detectors.base import STABLE, Alarm, Detector, Times
 
 
 class Auto(Detector):
-    """The loop feeds `errors` and `features`, which have half of the budget each.
+    """The engine feeds `errors` and `features`, which have half of the budget each.
 
     Used alone it gets one input, which has the whole budget. A series of 0s and 1s is watched
     for a rise or a fall in its rate; rows, and any other series, are watched as features.

@@ -30,7 +30,7 @@ class NDD(Trained):
 
     delta: Probability = 0.002
     training_size: TrainingSize = 200
-    request_size: Annotated[int, Meta(ge=1, le=4_096)] = 500  # labels that the loop asks for
+    request_size: Annotated[int, Meta(ge=1, le=4_096)] = 500  # labels that the engine asks for
 
     def least_rows(self) -> int:
         return LEAST_TRAINING

@@ -45,7 +45,7 @@ class Trained(Multivariate):
         raise NotImplementedError
 
     def least_rows(self) -> int:
-        """With which the loop trains it."""
+        """With which the engine trains it."""
         return self.training_size
 
     def reset(self) -> None:
