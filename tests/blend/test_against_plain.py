@@ -39,10 +39,12 @@ def test_features_members_and_mix_match_at_every_row(classes, delay, size):
 @pytest.mark.parametrize("classes", [0, 3])
 def test_the_fitted_trees_match_after_every_round(classes):
     x, y, layout = mixed(700, classes)
+    x = np.c_[x, np.random.default_rng(1).normal(size=(700, 20))]  # more than a tree draws
+    categorical = np.r_[layout.categorical, np.zeros(20, bool)]
     # Coarse values, since rounding decides between thresholds that part the drawn rows alike.
     x, weights = np.float32(x.round().clip(-2, 5)), np.linspace(0.5, 1.5, len(y))
     targets = 1.0 * (np.c_[:classes] == y) if classes else y[None]
-    given, params = (layout.categorical, targets, weights), BoostingParams(6, 3, 0.3, 5.0)
+    given, params = (categorical, targets, weights), BoostingParams(6, 3, 0.3, 5.0)
     inputs = np.nan_to_num(x, nan=MISSING)
     trees = boost(inputs, *given, params, np.random.default_rng(0))
     expected, gains = plain.boost(x, *given, *params, np.random.default_rng(0))
