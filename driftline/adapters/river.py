@@ -10,6 +10,7 @@ from driftline import detectors
 from driftline.core.errors import SettingError
 from driftline.pipeline.output import Prediction
 from driftline.pipeline.stealthy import Stealthy
+from driftline.state import parts
 
 
 class _Wrapper:
@@ -93,6 +94,15 @@ class DriftDetector(base.DriftAndWarningDetector, base.BinaryDriftAndWarningDete
         self.detector = detectors.create(name, **settings)
         if self.detector.watches == "features":
             raise SettingError(f"{name} watches whole rows, but river gives a detector one number")
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"detector": parts.described(self.detector)}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """A detector that another revision pickled starts again."""
+        vars(self).update(state, detector=detectors.create(state["name"], **state["settings"]))
+        if not parts.restore(self.detector, state["detector"]):
+            self.detector.reset()
 
     def update(self, x: float) -> None:
         signal = self.detector.update(x)

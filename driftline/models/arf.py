@@ -1,6 +1,6 @@
 """The adaptive random forest: Gomes et al., 2017 for classes and 2018 for regression.
 
-Each member is a Hoeffding tree whose leaves per_leaf a few random columns, with two ADWINs on its
+Each member is a Hoeffding tree whose leaves watch a few random columns, with two ADWINs on its
 errors. The more sensitive one starts a successor in the background; the other swaps it in.
 """
 

@@ -1,4 +1,4 @@
-"""What the loop asks of a model."""
+"""What the engine asks of a model."""
 
 from typing import ClassVar, NamedTuple, Self
 
@@ -23,7 +23,7 @@ class Model(Component):
     """A batch model supplies `fit` and `predict`; an online one `predict` and `run`.
 
     A retraining makes a fresh model, and calls `grow` and `fit` on it, perhaps in another thread.
-    If it passes its check, the loop calls `grow` again, then `succeed`, and it serves.
+    If it passes its check, the engine calls `grow` again, then `succeed`, and it serves.
     An answer depends on its own row only, to the last bit, so BLAS must not compute it.
     """
 

@@ -1,4 +1,4 @@
-"""What the loop asks of a policy."""
+"""What the engine asks of a policy."""
 
 import math
 from collections.abc import Callable

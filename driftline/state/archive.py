@@ -13,8 +13,7 @@ import numpy as np
 
 from driftline.core.errors import DriftlineError, StateError
 from driftline.core.state import State, require
-from driftline.state import schema
-from driftline.state.format1 import migrated
+from driftline.state import format1, schema
 
 FORMAT_VERSION = 2
 _MANIFEST = "driftline.json"
@@ -64,6 +63,8 @@ def read(file: IO[bytes], allow_pickle: bool | None = False) -> State:
         # Uncompressed members, each read once, cannot take more memory than the file's size.
         unread = {info.filename for info in archive.filelist if not info.compress_type}
         require(_MANIFEST in unread, "it has no manifest")
+        text = archive.read(_MANIFEST)
+        unpickler = format1.Unpickler if text.startswith(b'{"format": 1,') else pickle.Unpickler
 
         def resolved(entry: dict[str, Any]) -> Any:
             if _MEMBER not in entry:
@@ -72,12 +73,12 @@ def read(file: IO[bytes], allow_pickle: bool | None = False) -> State:
             if allow_pickle is None and not entry[_MEMBER].endswith(".npy"):
                 return None
             with archive.open(entry[_MEMBER]) as member:
-                value = _read_member(member, bool(allow_pickle))
+                value = _read_member(member, unpickler if allow_pickle else None)
                 require(not member.read(1), "an array is too long")  # the end checks the CRC
             return value
 
         try:
-            manifest = json.loads(archive.read(_MANIFEST), object_hook=resolved)
+            manifest = json.loads(text, object_hook=resolved)
         except MemoryError:  # a damaged array may claim any size
             require(archive.testzip() is None, "an array fails its checksum")
             raise
@@ -86,19 +87,21 @@ def read(file: IO[bytes], allow_pickle: bool | None = False) -> State:
                 f"the saved state has format {manifest['format']}, and this driftline reads up to "
                 f"{FORMAT_VERSION}; upgrade driftline"
             )
-        state = migrated(manifest["state"]) if manifest["format"] == 1 else manifest["state"]
+        state = (
+            format1.migrated(manifest["state"]) if manifest["format"] == 1 else manifest["state"]
+        )
         return state | {"format": manifest["format"]}
 
 
-def _read_member(member: IO[bytes], allow_pickle: bool) -> Any:
+def _read_member(member: IO[bytes], unpickler: type[pickle.Unpickler] | None) -> Any:
     if member.name.endswith(".npy"):
         return np.lib.format.read_array(member, allow_pickle=False)
-    if not allow_pickle:
+    if unpickler is None:
         raise StateError(
             "the saved state holds a pickled object, which runs code when it is read; "
             "pass allow_pickle=True if you trust the file"
         )
-    return pickle.load(member)
+    return unpickler(member).load()
 
 
 @contextmanager

@@ -57,7 +57,7 @@ def test_a_state_with_a_pickled_estimator_is_read_without_unpickling(capsys, tmp
     stealthy = Stealthy(GaussianNB())
     at_once(stealthy, *flipping(200))
     stealthy.save(tmp_path / "saved", allow_pickle=True)
-    monkeypatch.delattr("pickle.load")
+    monkeypatch.delattr("sklearn.naive_bayes.GaussianNB")
     assert json.loads(run(capsys, "show", tmp_path / "saved", "--json")[1])["labels"] == 200
 
 

@@ -14,6 +14,7 @@ from kafka import KafkaAdminClient
 from driftline.adapters.kafka.clients.base import Outage
 from driftline.adapters.kafka.store import TopicStore
 from driftline.adapters.live.fits import FitProcess
+from driftline.adapters.live.journal import Install
 from tests.kafka.checks import assert_as_if_uninterrupted, assert_exactly_once
 from tests.kafka.pipeline import ADAPTIVE, PATIENCE, wait_until
 
@@ -234,14 +235,14 @@ def test_predictions_go_on_during_a_fit_that_outlasts_the_poll_interval(pipeline
 
 
 def test_a_fit_that_crashes_is_an_event_and_one_that_is_orphaned_is_redone(pipeline, monkeypatch):
-    run, calls, release = FitProcess.run, itertools.count(), threading.Event()
+    calls, release = itertools.count(), threading.Event()
 
     def troubled_run(process, job):
         if (call := next(calls)) == 0:
             release.wait(PATIENCE)
         elif call == 1:
             raise MemoryError("no room")
-        return run(process, job)
+        return Install.of(job.run())  # at once, so that rows are left for another try
 
     monkeypatch.setattr(FitProcess, "run", troubled_run)
     pipeline.create()

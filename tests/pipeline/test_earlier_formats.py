@@ -9,12 +9,13 @@ import numpy as np
 import pytest
 
 from driftline import Stealthy
+from driftline.state.archive import FORMAT_VERSION
 from tests.fixtures.record import PROBE
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 
 
-@pytest.mark.parametrize("version", [1])
+@pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
 def test_the_states_of_a_format_open_and_carry_on(version):
     with tarfile.open(FIXTURES / f"format-{version}.tar.xz") as bundle:
         files = {member.name: bundle.extractfile(member).read() for member in bundle}
@@ -22,6 +23,7 @@ def test_the_states_of_a_format_open_and_carry_on(version):
     assert "defaults" in names
     for name in names:
         stealthy = Stealthy.from_bytes(files[f"{name}.state"])
+        assert not stealthy.engine.was_rebuilt, name
         expected = json.loads(files[f"{name}.json"])
         assert msgspec.to_builtins(stealthy.status()).items() >= expected["status"].items(), name
         answers = [stealthy.peek([row]).served.answer[0] for row in PROBE]

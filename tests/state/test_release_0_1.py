@@ -2,9 +2,11 @@
 
 import importlib.metadata
 import json
+import lzma
 import subprocess
 import sys
 
+import numpy as np
 import pytest
 
 import driftline
@@ -165,3 +167,14 @@ def test_a_killed_servers_folder_takes_a_rollback_from_the_command_line(killed):
     stealthy = driftline.load(snapshot, background_fits=True)
     release.assert_events_kept(stealthy, old)
     assert_serves(PythonClient(stealthy), oldest)
+
+
+def test_a_river_estimator_that_was_pickled_with_one_of_our_detectors_opens():
+    """The release saved this after 60 rows of `x`, in an ARFClassifier with a DriftDetector."""
+    if importlib.metadata.version("river") != "0.28.0":
+        pytest.skip("only river 0.28.0 is sure to read its own pickles")
+    data = lzma.decompress((release.FOLDER / "river-with-our-detector.state.xz").read_bytes())
+    stealthy = driftline.Stealthy.from_bytes(data, allow_pickle=True)
+    assert (stealthy.status().labels, stealthy.events) == (60, [])
+    x = np.random.default_rng(0).normal(size=(400, 2))
+    assert driftline.backtest(x, (x[:, 0] > 0) * 1, stealthy=stealthy).metrics["accuracy"] > 0.85

@@ -1,4 +1,4 @@
-"""Boosted trees: the long memory. The loop refits them; labels adjust their leaves meanwhile."""
+"""Boosted trees: the long memory. The engine refits them; labels adjust their leaves meanwhile."""
 
 import math
 from typing import ClassVar

@@ -1,4 +1,4 @@
-"""The blend: boosted trees that the loop refits, and members that learn online."""
+"""The blend: boosted trees that the engine refits, and members that learn online."""
 
 from typing import Literal, Self
 
