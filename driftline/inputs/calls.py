@@ -1,9 +1,10 @@
 """Converts and checks a whole call before any of it is run, so a refusal changes nothing."""
 
 from collections.abc import Collection
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
+from msgspec import Struct
 
 from driftline.core.errors import DataError, RowError
 from driftline.core.limits import MAX_TEXT
@@ -18,7 +19,7 @@ SKIP: Any = object()  # in place of the id of a rejected row
 ROW_BY_ROW: Any = object()  # in place of the labels' ids: each row has its own label, or none
 
 
-class Labels(NamedTuple):
+class Labels(Struct, gc=False):
     keys: list[Any]  # their ids as text
     values: np.ndarray  # a class's index or a quantity; NaN if missing or rejected
     after: list[int]  # how many of the call's rows come before each
@@ -27,7 +28,7 @@ class Labels(NamedTuple):
 NO_LABELS = Labels([], np.zeros(0), [])
 
 
-class Call(NamedTuple):
+class Call(Struct, gc=False):
     batch: Batch
     keys: list[Any]  # per row: its id as text, None, or SKIP
     ids: list[Any] | None  # per row, as given
@@ -36,7 +37,7 @@ class Call(NamedTuple):
 
     def without(self, places: Collection[int]) -> "Call":
         keys = [SKIP if place in places else key for place, key in enumerate(self.keys)]
-        return self._replace(keys=keys)
+        return Call(self.batch, keys, self.ids, self.labels, self.rejected)
 
 
 class Converter:

@@ -30,9 +30,15 @@ class Targets:
         self.codes = np.zeros(0, np.int64)  # by index; -1 until learned
         self.classes: list[Any] = []  # spellings by code
         self._indexes: dict[Any, int] = {}  # by key
+        self._by_label: dict[Any, float] = {}  # the same, by the labels as they were given
 
     def encode(self, labels: np.ndarray | list[Any]) -> tuple[np.ndarray, list[RowError]]:
         """Class indexes or quantities, NaN for a missing or rejected label. See `roll_back`."""
+        if type(labels) is list and self._by_label:
+            try:
+                return np.array([self._by_label[label] for label in labels], np.float64), []
+            except (KeyError, TypeError):
+                pass
         if self.task == "auto":
             self.task = _guess_task(labels)
         if isinstance(labels, np.ndarray):
@@ -45,6 +51,8 @@ class Targets:
         convert = self._quantity if self.task == "regress" else self._index
         try:
             numbers = {label: _unless_missing(convert, label) for label in dict.fromkeys(labels)}
+            if self.task == "classify":
+                self._by_label |= {label: at for label, at in numbers.items() if at == at}
             return np.fromiter(map(numbers.__getitem__, labels), np.float64, len(labels)), []
         except (BadValue, TypeError):  # go one by one, to name each bad label
             encoded, rejected = np.full(len(labels), np.nan), []
@@ -98,6 +106,7 @@ class Targets:
         self._reindex()
 
     def _reindex(self) -> None:
+        self._by_label = {}
         learned = np.flatnonzero(self.codes >= 0)
         require_within(self.codes, -1, len(learned), "a class code")
         self.classes = [self.spellings[i] for i in learned[np.argsort(self.codes[learned])]]

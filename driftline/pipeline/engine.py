@@ -6,9 +6,9 @@ how callers cut their batches.
 """
 
 import math
-from dataclasses import dataclass
 
 import numpy as np
+from msgspec import Struct
 
 from driftline.core.options import Options
 from driftline.core.rows import Layout, Rows
@@ -39,8 +39,7 @@ LARGE_CALL = 512  # steps, beside which running the detectors at the end costs l
 _NO_ANSWERS = Answers.blank(0, 1)
 
 
-@dataclass(slots=True)
-class _Run:
+class _Run(Struct, gc=False):
     batch: Batch
     steps: Steps
     answers: Answers  # per row of the batch; widened when a class appears
@@ -127,7 +126,7 @@ class Engine:
             kept = [place for place, key in enumerate(call.keys) if key is not SKIP]
             served, given = served.take(kept), given and [given[place] for place in kept]
         if given is not None:
-            ids = [key if type(key) is int else id for id, key in zip(given, ids, strict=True)]
+            ids = [key if type(key) is int else given[place] for place, key in enumerate(ids)]
         if len(joined.subjects) >= LARGE_CALL:
             self.observe()
         return Predictions(ids, served, self._classes, call.rejected)
@@ -268,12 +267,13 @@ class Engine:
 
     def _can_hold(self, labels: list[float]) -> bool:
         _, stop_labels, stop_time, is_started = self._stop
-        codes = self.converter.targets.codes
+        targets = self.converter.targets
+        codes, are_all_learned = targets.codes, len(targets.classes) == len(targets.codes)
         return (
             is_started
             and self.labels + len(self.held[0]) < stop_labels
             and stop_time == math.inf
-            and (not len(codes) or all(codes[int(index)] >= 0 for index in labels))
+            and (are_all_learned or all(codes[int(index)] >= 0 for index in labels))
         )
 
     def _catch_up(self) -> None:

@@ -4,9 +4,11 @@ import math
 from collections import OrderedDict
 from collections.abc import Callable
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
+from msgspec import Struct
+from msgspec.structs import astuple
 
 from driftline.core.options import Options
 from driftline.core.rows import Rows
@@ -50,7 +52,7 @@ class ServedRows(RowStore):
         return is_recent | (self.rows.labelled_at[: self.count] == WAITING)
 
 
-class Joined(NamedTuple):
+class Joined(Struct, gc=False):
     """A call's work in order. The first three lists have an entry for each step; see `Steps`."""
 
     subjects: list[int]
@@ -75,13 +77,12 @@ class IdIndex:
 
     def join(self, call: Call, number: int) -> Joined:
         """`number` is the next row's. Follow it with `remember`."""
-        joined = subjects, values, step_keys, keys, new, repeats, undo = Joined(
-            [], [], [], [], [], [], []
-        )
+        joined = Joined([], [], [], [], [], [], [])
+        subjects, values, step_keys, keys, new, repeats, undo = astuple(joined)
         waiting, early, recent, ids = self._waiting, self.early, self._recent, call.keys
         memory, most_waiting, nan = self._memory, self._most_waiting, math.nan
         labels, done = call.labels, 0
-        arrivals = zip(labels.after, labels.keys, labels.values.tolist(), strict=True)
+        arrivals: Any = labels.keys and zip(labels.after, labels.keys, labels.values.tolist())  # noqa: B905
         for after, label_id, label in [*arrivals, (len(ids), SKIP, nan)]:
             for place in range(done, after):
                 key = ids[place]
@@ -125,7 +126,7 @@ class IdIndex:
 
     def take_back(self, joined: Joined, taken: int) -> Joined:
         """Undo `join` for all but the first steps, and return those."""
-        subjects, labels, step_keys, _, new, repeats, undo = joined
+        subjects, labels, step_keys, _, new, repeats, undo = astuple(joined)
         for step in range(len(subjects), taken - 1, -1):
             if step < len(subjects) and math.isnan(labels[step]):
                 self._recent.pop(step_keys[step], None)
@@ -136,7 +137,8 @@ class IdIndex:
             while undo and undo[-1][0] >= step:
                 undo.pop()[1]()
         self._waiting = OrderedDict(sorted(self._waiting.items(), key=lambda entry: entry[1]))
-        return joined._replace(repeats=[pair for pair in repeats if new and pair[0] < new[-1]])
+        joined.repeats = [pair for pair in repeats if new and pair[0] < new[-1]]
+        return joined
 
     def remember(self, joined: Joined, served: Answers, first: int) -> None:
         """Keep the new rows' answers, and give each repeated id the one that it got before."""
@@ -227,9 +229,10 @@ class IdIndex:
         else:
             to = np.arange(first, first + len(places))[-self._memory :] % self._memory
             places = np.array(places[-self._memory :], np.int64)
-        for field, fresh in zip(self._answers, served, strict=True):
-            field[to] = fresh[places]
-        for _ in range(len(self._recent) - self._memory):
+        ring = self._answers
+        ring.answer[to], ring.chosen[to] = served.answer[places], served.chosen[places]
+        ring.version[to], ring.classes[to] = served.version[places], served.classes[places]
+        while len(self._recent) > self._memory:
             self._recent.popitem(False)
 
     def _ring(self, rows: int, outputs: int) -> Answers:

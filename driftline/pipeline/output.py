@@ -96,8 +96,9 @@ class Predictions:
         return self.keyed_by(self.classes)
 
     def __getitem__(self, index: int) -> Prediction:
-        fields = [field[index].tolist() for field in self.served]
-        return self._one(self.classes, self.ids[index], *fields)
+        answer, chosen, version, known = self.served
+        numbers = chosen.item(index), version.item(index), known.item(index)
+        return self._one(self.classes, self.ids[index], answer[index].tolist(), *numbers)
 
     def __repr__(self) -> str:
         return f"<{len(self):,} predictions, {len(self.rejected):,} rejected>"
