@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any, TypeVar, overload
+from typing import Any, TypeVar, cast, overload
 
 import numba
 
@@ -41,3 +41,21 @@ def kernel(
     if not numba.config.DISABLE_JIT:
         compiled._cache = KernelCache(compiled)
     return compiled
+
+
+def monomorphic(compiled: F) -> F:
+    """For a kernel whose arguments always have the same types and are contiguous.
+
+    After the first call it skips numba's choice of a signature, which takes longer than a small
+    kernel runs if the arguments are tuples of arrays. Nothing checks the types then.
+    """
+    if numba.config.DISABLE_JIT:
+        return compiled
+    entry: Any = None
+
+    def call(*arguments: Any) -> Any:
+        nonlocal entry
+        entry = entry or cast(Any, compiled).compile(tuple(map(numba.typeof, arguments)))
+        return entry(*arguments)
+
+    return cast(F, call)

@@ -129,7 +129,7 @@ class Converter:
                 keys.append(given)
                 continue
             if type(given) is int and given.bit_length() <= 128:
-                keys.append(str(given))
+                keys.append(f"{given}")
                 continue
             try:
                 value = plain(given)

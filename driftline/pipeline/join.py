@@ -96,8 +96,6 @@ class IdIndex:
                         repeats.append((place, recent[key]))
                         continue
                     del recent[key]
-                if key in waiting:
-                    undo.append((len(subjects), partial(waiting.update, {key: waiting[key]})))
                 new.append(place)
                 subjects.append(place)
                 values.append(nan)

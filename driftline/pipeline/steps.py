@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from driftline.core.jit import kernel
+from driftline.core.jit import kernel, monomorphic
 from driftline.core.rows import Rows
 from driftline.core.state import new_record
 from driftline.pipeline.output import Answers
@@ -44,6 +44,7 @@ def interleave(rows: int, label_rows: np.ndarray, labels: np.ndarray, after: np.
     return steps
 
 
+@monomorphic
 @kernel
 def match(
     pending: Rows,
@@ -103,6 +104,7 @@ def match(
     return position, why, (slots[:taken], labels[:taken], places[:taken])
 
 
+@monomorphic
 @kernel(lean=True)
 def record(
     pending: Rows,
