@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from driftline.core.errors import SettingError
 from driftline.core.options import Options
 from driftline.core.rows import Rows
 from driftline.inputs.convert import finish
@@ -28,13 +29,20 @@ class Recoder:
                 new.add(name, kind)
             if name in new.coded and name in old.coded:
                 new.keep_categories(name, old)
+        self._notes = [
+            f"No row has had a column {name!r} yet."
+            for name in new.declared
+            if name not in old.declared and not old.has_seen(name)
+        ]
         times = [name for name, kind in new.declared.items() if kind == "time"]
-        if times and old.time and not new.time:  # stored rows keep the time that they have
+        if times and old.time and not new.time:
             new.add(times[0], "time")
+            self._notes.append(f"Kept rows have their time from {old.time!r}.")
         new.commit()
         kinds = _kinds(new)
         self.changed = [name for name, kind in self._kinds.items() if kinds.get(name) != kind]
-        self.unreadable: dict[str, set[int]] = {}  # by column, the rows in which it is now missing
+        self._lost: dict[str, set[int]] = {}  # by column, the rows in which it is now missing
+        self._readable: set[str] = set()
 
     def __call__(self, rows: Rows) -> Rows:
         new = self.schema
@@ -49,6 +57,16 @@ class Recoder:
         new.commit()
         finish(new, x, time)
         return rows._replace(x=x, time=time)
+
+    def remarks(self) -> list[str]:
+        """What a user should know once the rows are converted. A column wiped out is refused."""
+        for name in self._lost.keys() - self._readable:
+            kind = self.schema.declared[name]
+            raise SettingError(f"{name!r} cannot be {kind}: none of its kept values would fit")
+        return self._notes + [
+            f"{name!r} is now missing in {len(rows):,} kept rows, whose values are not of its kind."
+            for name, rows in self._lost.items()
+        ]
 
     def _converted(self, name: str, rows: Rows, convert: Callable[[Any], float]) -> np.ndarray:
         old = self._old
@@ -65,7 +83,10 @@ class Recoder:
             with contextlib.suppress(BadValue):
                 converted[index] = convert(spellings[int(cell)] if spellings else cell)
         lost = rows.number[np.isnan(converted[places]) & ~np.isnan(cells)]
-        self.unreadable.setdefault(name, set()).update(lost.tolist())
+        if len(lost):
+            self._lost.setdefault(name, set()).update(lost.tolist())
+        if not np.isnan(converted).all():
+            self._readable.add(name)
         return converted[places]
 
 

@@ -34,7 +34,7 @@ def assemble(options: Options) -> Components:
 
 
 def reassemble(
-    parts: Components, old: Options, options: Options, changed: Collection[str]
+    parts: Components, old: Options, options: Options, changed: Collection[str], has_time: bool
 ) -> Components:
     """New parts in place of those that the changed options concern; the others as they are."""
     kept: dict[str, Any] = parts._asdict()
@@ -45,7 +45,7 @@ def reassemble(
             # A part that was given as an object has settings that the options do not show.
             own = {name: value for name, value in part.settings().items() if name not in before}
             kept[role] = _made(role, type(part), own | after)
-    return _checked(options, Components(**kept))
+    return _checked(options, Components(**kept), has_time)
 
 
 def chosen(role: str, options: Options) -> Any:
@@ -79,11 +79,11 @@ def _made(role: str, kind: type[Component], settings: dict[str, Any]) -> Compone
         raise SettingError(f"{role} {getattr(kind, 'name', kind.__name__)}: {error}") from None
 
 
-def _checked(options: Options, parts: Components) -> Components:
+def _checked(options: Options, parts: Components, has_time: bool = False) -> Components:
     model, _, policy = parts
     if options.task != "auto" and options.task not in model.tasks:
         raise SettingError(f"this model cannot {options.task}; it can only {model.tasks[0]}")
-    has_time = options.time is not None or "time" in options.columns.values()
+    has_time |= options.time is not None or "time" in options.columns.values()
     for name, span in (("period", policy.period_span), ("window", policy.window_span)):
         if span and span.timed and not has_time:
             raise SettingError(f"{name} is a duration, so name the column that holds the time")

@@ -33,34 +33,32 @@ class Guard:
         return Guard, ()
 
     def __enter__(self) -> None:
-        self.lock.acquire()
-        self._depth += 1
-        try:
+        # Until they are replaced, handlers may raise at any line; only `with` is sure to unlock.
+        with self.lock:
             if self._is_handling:
                 raise DriftlineError("this signal's handler has interrupted a call; raise instead")
-            if self._depth == 1 and threading.get_ident() == threading.main_thread().ident:
-                for number in _SIGNALS:
-                    if callable(handler := _signal.getsignal(number)):
-                        self._handlers[number] = handler
-                        _signal.signal(number, self._defer)
-        except BaseException:
-            self.__exit__()
-            raise
+            if not self._depth and threading.get_ident() == threading.main_thread().ident:
+                try:
+                    for number in _SIGNALS:
+                        if callable(handler := _signal.getsignal(number)):
+                            self._handlers[number] = handler
+                            _signal.signal(number, self._defer)
+                except BaseException:
+                    self._restore()
+                    raise
+            self._depth += 1
+            self.lock.acquire()
 
     def __exit__(self, *error: object) -> None:
-        try:
-            self._depth -= 1
-            if self._depth:
-                return
-            for number, handler in self._handlers.items():
-                _signal.signal(number, handler)
-        finally:
-            if not self._depth:
-                handlers, deferred = self._handlers, self._deferred
-                self._handlers, self._deferred = {}, {}
+        with self.lock:
             self.lock.release()
-        for number, frame in deferred.items():
-            handlers[number](number, frame)
+            self._depth -= 1
+            if not self._depth and self._handlers:
+                try:
+                    self._restore()
+                except BaseException:  # from a handler that is back already
+                    self._restore()
+                    raise
 
     def deliver(self) -> None:
         """Raise what a waiting Ctrl-C or timeout would. Call it where the state is whole."""
@@ -78,6 +76,13 @@ class Guard:
         if self._raised is not None:
             raise self._raised
         return result
+
+    def _restore(self) -> None:
+        for number, handler in self._handlers.items():
+            _signal.signal(number, handler)
+        handlers, deferred, self._handlers, self._deferred = self._handlers, self._deferred, {}, {}
+        for number, frame in deferred.items():
+            handlers[number](number, frame)
 
     def _is_urgent(self, number: int) -> bool:
         return number == _TIMEOUT or self._handlers[number] is signal.default_int_handler

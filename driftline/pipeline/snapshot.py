@@ -87,9 +87,10 @@ def adjusted(old: Engine, changes: dict[str, Any]) -> Engine:
     """A new engine with other options. `old` is left as it was, but they share memory."""
     options = Options.from_settings(old.options.settings() | changes)
     saved = msgspec.convert(save(old, in_memory=True), schema.State)
-    chosen = reassemble(old.parts, old.options, options, changes)
-    renewed = {role for role in REGISTRIES if getattr(chosen, role) is not getattr(old.parts, role)}
     recoder = Recoder(old.converter.schema, options) if changes.keys() & _COLUMNS else None
+    has_time = (recoder or old.converter).schema.time is not None
+    chosen = reassemble(old.parts, old.options, options, changes, has_time)
+    renewed = {role for role in REGISTRIES if getattr(chosen, role) is not getattr(old.parts, role)}
     void = {"detector"} if "watch" in changes else set()
     if recoder and recoder.changed:
         void = set(REGISTRIES)
@@ -126,11 +127,7 @@ def _fill(
     engine.decision.load(decision, engine.window, engine.labels)
     if recoder:
         engine.recode(recoder)
-        remarks += [
-            f"{name!r} is now missing in {len(rows):,} kept rows, whose values are not of its kind."
-            for name, rows in recoder.unreadable.items()
-            if rows
-        ]
+        remarks += recoder.remarks()
     trainer.refill(engine.served.all())
     if "model" in renewed:
         engine.guard.interruptibly(partial(rebuild.replace_model, trainer, engine.served, at))

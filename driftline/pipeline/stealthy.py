@@ -87,7 +87,7 @@ class Stealthy:
             return self.engine.process(call)
 
     def peek(self, rows: Any) -> Predictions:
-        """Answer rows as `predict` would, but keep nothing. They cannot be labelled."""
+        """Answer as `predict` would answer new rows, but keep nothing: they get no labels."""
         with self.guard:
             return self.engine.peek(self.engine.converter.preview(rows))
 

@@ -18,7 +18,7 @@ def run(capsys, *arguments):
 @pytest.fixture(scope="module")
 def saved(tmp_path_factory):
     rows, labels = messy(400)
-    rows[5]["colour"], rows[6]["row"] = "=1+1", 3.0
+    rows[5]["colour"], rows[6]["row"], rows[7]["odd"] = "=1+1", 3.0, "a\ud800"
     stealthy = Stealthy("hoeffding", time="at", target="y")
     answers = [*at_once(stealthy, rows[:390], labels[:390])]
     answers += stealthy.predict(rows[390:], [f"w{i}" for i in range(10)])

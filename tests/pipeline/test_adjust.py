@@ -86,6 +86,7 @@ def test_each_option_can_change(saved, name):
 
 
 @pytest.mark.parametrize("name", sorted(set(models.names()) - {"sklearn", "river"}))
+@pytest.mark.slow
 def test_a_new_model_serves_at_once_about_as_well_as_if_it_had_run_all_along(name):
     x, y = flipping(SIZE + 400, flip=10_000)
     stealthy, _ = begun(x, y, model="linear" if name != "linear" else "dwm", detector="inactive")
@@ -217,3 +218,24 @@ def test_a_period_of_time_holds_though_the_first_rows_had_no_time(adjusted):
     later = [row | {"at": 86_400 * 20_000 + 900 * i} for i, row in enumerate(rows[SIZE:])]
     at_once(stealthy, later, y[SIZE:])
     assert len(of_kind(stealthy, Fit)) == 10
+
+
+def test_a_kind_that_would_wipe_a_column_is_refused(saved):
+    stealthy = Stealthy.from_bytes(saved[0])
+    with pytest.raises(SettingError, match="'colour' cannot be numeric"):
+        stealthy.adjust(columns={"colour": "numeric"})
+    assert stealthy.to_bytes() == saved[0]
+
+
+def test_the_notice_says_that_no_row_has_had_the_new_time_column(saved):
+    stealthy = Stealthy.from_bytes(saved[0])
+    stealthy.adjust(time="tiem")
+    assert "No row has had a column 'tiem' yet" in stealthy.events[-1].summary
+    assert "Kept rows have their time from 'at'" in stealthy.events[-1].summary
+
+
+def test_a_duration_can_use_a_time_column_that_was_found():
+    stealthy = Stealthy("hoeffding")
+    stealthy.predict_one({"at": "2026-01-05T10:00:00", "x": 1.0})
+    stealthy.adjust(window="7d")
+    assert stealthy.options.window == "7d"

@@ -1,5 +1,6 @@
 """What a call does under threads and Ctrl-C, and the calls that only read."""
 
+import contextlib
 import inspect
 import signal
 import threading
@@ -132,6 +133,29 @@ def test_a_handler_that_saves_waits_for_the_end_of_the_call(monkeypatch):
     finally:
         signal.signal(signal.SIGTERM, before)
     assert saved == [stealthy.to_bytes()]
+
+
+@pytest.mark.timeout(method="thread")
+def test_timeouts_at_any_moment_leave_the_lock_free_and_the_handlers_in_place():
+    def time_out(*_):
+        raise TimeoutError
+
+    stealthy, numbers = Stealthy("hoeffding", "inactive"), (signal.SIGALRM, signal.SIGTERM)
+    at_once(stealthy, *flipping(50))
+    before = [signal.signal(number, time_out) for number in numbers]
+    try:
+        for delay in np.random.default_rng(0).uniform(1e-5, 3e-4, 3_000):
+            with contextlib.suppress(TimeoutError):
+                signal.setitimer(signal.ITIMER_REAL, delay)
+                while True:
+                    stealthy.predict_one([1.0, 2.0, 3.0])
+            assert [signal.getsignal(number) for number in numbers] == [time_out] * 2
+            assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
+            assert "unlocked" in repr(stealthy.guard.lock)
+    finally:
+        for number, handler in zip(numbers, before, strict=True):
+            signal.signal(number, handler)
+    assert Stealthy.from_bytes(stealthy.to_bytes()).status() == stealthy.status()
 
 
 def test_a_large_predict_that_a_model_cuts_short_can_be_made_again(monkeypatch):

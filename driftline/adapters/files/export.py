@@ -17,7 +17,9 @@ _PIECE = 65_536
 def write_rows(state: schema.State, path: str) -> tuple[int, int]:
     """Returns how many rows are labelled, and how many wait."""
     is_csv = Path(path).suffix.lower() == ".csv"
-    frame = _frame(state, spreadsheet_text if is_csv else str)
+    spelt = spreadsheet_text if is_csv else str
+    # Python's text may hold half a surrogate pair, which UTF-8 cannot.
+    frame = _frame(state, lambda value: spelt(value).encode(errors="backslashreplace").decode())
     with atomic_write(path) as file:
         if not is_csv:
             frame.write_parquet(file)
