@@ -16,6 +16,7 @@ def examples(page):
 
 
 @pytest.mark.parametrize("page", list(filter(examples, PAGES)), ids=lambda page: page.name)
+@pytest.mark.slow
 def test_the_examples_run(page, tmp_path):
     script = tmp_path / "examples.py"
     script.write_text("\n".join(examples(page)))

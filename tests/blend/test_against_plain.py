@@ -13,6 +13,7 @@ from tests.models.streams import mixed
 
 
 @pytest.mark.parametrize(("classes", "delay", "size"), [(3, 9, 640), (2, 0, 100), (0, 30, 360)])
+@pytest.mark.slow
 def test_features_members_and_mix_match_at_every_row(classes, delay, size):
     x, y, layout = mixed(500 + size, classes)
     hours = np.arange(len(y)) + np.arange(len(y)) // 50  # now and then an hour is missing

@@ -36,12 +36,14 @@ def rare(size, classes):
 
 
 @pytest.mark.parametrize("name", ["abrupt", "recurring", "categories", "friedman"])
+@pytest.mark.slow
 def test_fewer_errors_than_the_adaptive_forest(name):
     stream = Stream(name, GENERATED[name](np.random.default_rng(5)))
     assert stream.ours(10).error < 0.9 * stream.ours(10, model="arf").error
 
 
 @pytest.mark.parametrize("name", ["keystroke", "outdoor", "ozone", "weather", "bike_sharing"])
+@pytest.mark.slow
 def test_no_worse_than_the_recorded_peers(name, data_dir, tmp_path):
     stream = Stream.load(data_dir, name)
     peers = Scores(tmp_path / "cache.csv", data_dir / "peer_scores.csv", ["moa", "lightgbm"])
@@ -93,6 +95,7 @@ def test_only_the_serving_version_holds_the_online_members():
 
 @pytest.mark.parametrize("classes", [2, 4])
 @pytest.mark.parametrize("metric", SCORERS)
+@pytest.mark.slow
 def test_a_tuned_choice_nears_the_best_in_hindsight(metric, classes):
     x, y = rare(10_000, classes)
     served = backtest(x, y, metric=metric).predictions_frame()[2000:]

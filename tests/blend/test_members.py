@@ -114,6 +114,7 @@ def test_neighbours_match_a_plain_search():
 
 
 @pytest.mark.parametrize("classes", [0, 2, 5])
+@pytest.mark.slow
 def test_the_booster_is_about_as_good_as_scikit_learns(classes):
     x, y, layout = mixed(4000, classes)
     ours = fitted(Blend(), x[:3000], y[:3000], layout).predict(x[3000:])

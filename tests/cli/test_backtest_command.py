@@ -123,6 +123,7 @@ def test_a_duration_needs_a_time_column(run):
     assert "--time" in outcome.err.splitlines()[-1]
 
 
+@pytest.mark.slow
 def test_standard_input_is_read(run, data):
     arguments = ["backtest", "-", "--target", "churn", *QUICK, "--json"]
     piped = subprocess.run([*COMMAND, *arguments], input=data.read_bytes(), capture_output=True)
@@ -132,6 +133,7 @@ def test_standard_input_is_read(run, data):
 
 
 @pytest.mark.skipif(os.name != "posix", reason="sends a signal")
+@pytest.mark.slow
 def test_ctrl_c_is_one_line_and_keeps_the_old_output(tmp_path):
     rows = pl.concat([sample(400).drop("time")] * 5_000)
     rows.write_parquet(tmp_path / "long.parquet")
@@ -153,6 +155,7 @@ def test_ctrl_c_is_one_line_and_keeps_the_old_output(tmp_path):
     assert (old.read_text(), list(tmp_path.glob(".p.csv*"))) == ("old", [])
 
 
+@pytest.mark.slow
 def test_only_a_run_that_compiles_says_so(tmp_path):
     script = written(
         tmp_path,

@@ -40,6 +40,7 @@ def test_the_terminal_and_the_report_say_what_moved(run, file):
 
 
 @pytest.mark.parametrize("name", sorted(set(detectors.names()) - {"inactive"}))
+@pytest.mark.slow
 def test_every_detector_finds_a_plain_change(run, file, name):
     drifts = json.loads(run("detect", file, "--detector", name, "--json").out)["drifts"]
     assert any(2_000 <= drift["row"] < 2_400 and drift["features"] for drift in drifts)

@@ -4,6 +4,10 @@ import os
 import subprocess
 import sys
 
+import pytest
+
+pytestmark = pytest.mark.slow
+
 HELPERS = """
 from typing import NamedTuple
 import numpy as np

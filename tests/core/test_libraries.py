@@ -13,6 +13,7 @@ from driftline.models import boosting
 @pytest.mark.parametrize(
     "command", [["demo"], ["backtest", "unread.csv", "--target", "y", "--model", "lightgbm"]]
 )
+@pytest.mark.slow
 def test_without_openmp_a_command_that_needs_lightgbm_names_it(command, tmp_path):
     (tmp_path / "libgomp.so.1").touch()  # found first, and cannot be loaded
     finished = subprocess.run(
@@ -44,6 +45,6 @@ def test_the_demo_shows_no_baseline_whose_fit_failed(monkeypatch):
     def fail(*arguments, **options):
         raise RuntimeError("no trees")
 
-    monkeypatch.setattr(boosting, "fit_trees", fail)
+    monkeypatch.setattr(boosting.LightGBM, "train", fail)
     with pytest.raises(DriftlineError, match=r"could not be fitted: .*no trees"):
         demo.run_demo(model="linear", detector="inactive")

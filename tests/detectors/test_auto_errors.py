@@ -33,6 +33,7 @@ def test_the_statistic_is_the_sum_of_likelihood_ratios():
 
 @pytest.mark.parametrize("kind", streams.STABLE_ERRORS)
 @pytest.mark.parametrize("budget", [1_000, 5_000])
+@pytest.mark.slow
 def test_the_budget_holds(kind, budget):
     errors = streams.STABLE_ERRORS[kind](np.random.default_rng(0), 200 * budget)
     spent = len(alarm_rows(errors, false_alarm_every=budget)) / 200
@@ -42,6 +43,7 @@ def test_the_budget_holds(kind, budget):
         assert 0.3 < spent <= 1.25
 
 
+@pytest.mark.slow
 def test_it_is_nearly_as_quick_as_a_cusum_that_knows_both_rates():
     rng, ratios = np.random.default_rng(0), []
     for rates, best in zip(streams.ERROR_CHANGES, (245, 164, 29, 295), strict=True):

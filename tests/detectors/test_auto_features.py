@@ -74,6 +74,7 @@ def test_the_channels_are_ranks_gaps_novelty_and_agreement():
 
 
 @pytest.mark.parametrize("kind", streams.STABLE_FEATURES)
+@pytest.mark.slow
 def test_the_budget_holds(kind):
     rows = 20_000 if kind.startswith("500") else 100_000
     x = streams.STABLE_FEATURES[kind](np.random.default_rng(0), rows)
@@ -92,6 +93,7 @@ def test_codes_given_in_order_of_appearance_are_not_drift(categories):
 
 
 @pytest.mark.parametrize("change", streams.FEATURE_CHANGES)
+@pytest.mark.slow
 def test_changes_are_found_soon_and_blamed_on_their_columns(change):
     rng, delays, right = np.random.default_rng(0), [], []
     for _ in range(21):

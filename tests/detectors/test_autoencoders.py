@@ -20,6 +20,7 @@ def correlated(rows, seed=0):
 
 @pytest.mark.parametrize("error_function", ["mae", "rmse"])
 @pytest.mark.parametrize("criteria", get_args(Criterion))
+@pytest.mark.slow
 def test_each_aedd_criterion_sees_a_broken_correlation_and_nothing_before(criteria, error_function):
     x = correlated(800)
     x[600:, ::2] *= -1

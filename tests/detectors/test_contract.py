@@ -79,6 +79,7 @@ def test_a_change_is_found_and_dated(name):
 
 # Error detectors and Page-Hinkley look for a rise only.
 @each([*FEATURES, "adwin", "kswin", "lbdd", "mcdd"], but={"add"})
+@pytest.mark.slow
 def test_there_and_back_gives_two_alarms(name):
     detector = make(name)
     found = drifts(detector.update_many(stream_for(detector, [0, 1, 0])))
@@ -93,6 +94,7 @@ def test_a_constant_or_missing_stream_raises_nothing(name, value):
 
 
 @each(but={"passive"})
+@pytest.mark.slow
 def test_infinity_is_missing_and_the_input_is_left_alone(name):
     values = with_gaps(stream_for(make(name), [0, 1]))
     infinite = np.where(np.isnan(values), np.inf, values)
@@ -107,6 +109,7 @@ def test_infinity_is_missing_and_the_input_is_left_alone(name):
 # The first four refuse values above 1, and ADWIN's bound is for values of about that size.
 @each(but=BLIND | {"ddm", "eddm", "ecdd", "hddm", "adwin"})
 @pytest.mark.filterwarnings("error")
+@pytest.mark.slow
 def test_a_huge_value_does_not_blind_it(name):
     detector = make(name)
     values = stream_for(detector, [0, 0, 1])
@@ -146,6 +149,7 @@ def test_drifted_sticks_until_reset_which_forgets_everything(name):
 
 
 @each()
+@pytest.mark.slow
 def test_state_is_bounded(name):
     detector = make(name)
     if "window_type" in detector.settings() and name != "shapedd":
@@ -197,6 +201,7 @@ def test_dicts_and_frames_give_what_arrays_give(name):
 
 
 @each(FEATURES, but={"auto", "auto_features"})  # those have tests of their own
+@pytest.mark.slow
 def test_raw_rows_of_the_loop(name):
     """Wild scales, codes, a clock, an empty column, and a column that is added while empty."""
     x, rng = stream_for(make(name), [0, 1]), np.random.default_rng(3)
@@ -215,6 +220,7 @@ def test_raw_rows_of_the_loop(name):
 
 
 @each()
+@pytest.mark.slow
 def test_it_works_in_the_loop_across_a_reload(name):
     rng = np.random.default_rng(4)
     x = rng.normal(size=(2_400, 2))

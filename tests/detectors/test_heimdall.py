@@ -19,6 +19,7 @@ def read(data_dir, name):
     "name",
     [name for name in names() if name not in OTHERS and registry.lookup(name).watches != "errors"],
 )
+@pytest.mark.slow
 def test_the_shift_of_the_features_is_found(data_dir, name):
     detector = create(name, training_size=TRAINING[name]) if name in TRAINING else create(name)
     columns = ["serie1", "serie2"] if detector.watches == "features" else "serie1"

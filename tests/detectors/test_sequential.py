@@ -73,6 +73,7 @@ def test_ecdd_charts_the_weighted_average():
 
 @pytest.mark.parametrize("rate", [0.05, 0.1, 0.3, 0.5])
 @pytest.mark.parametrize("length", [100, 400, 1_000, 5_000])
+@pytest.mark.slow
 def test_ecdd_delivers_its_run_length(length, rate):
     detector = create("ecdd", average_run_length=length)
     detector.update_many(errors(5, [rate], rows=600 * length))

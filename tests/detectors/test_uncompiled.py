@@ -3,7 +3,10 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
 
+
+@pytest.mark.slow
 def test_kernels_match_their_references_as_plain_python():
     """Python checks every index, which compiled code does not."""
     chosen = "its_formulas or least_cost or kl_distance or is_a_ks_test"

@@ -130,6 +130,7 @@ def test_d3_takes_any_classifier(classifier):
 @pytest.mark.parametrize(
     "method", ["one_class_svm", "lof", "isolation_forest", "kde", "gmm", "bayesian_gmm"]
 )
+@pytest.mark.slow
 def test_each_outlier_score_sees_a_shift(method):
     x = stream_for(create("outlier"), [0, 1], rows=400)[:520]
     assert drifts(create("outlier", method=method).update_many(x)) in ([449], [499])

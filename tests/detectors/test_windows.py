@@ -38,6 +38,7 @@ def histograms_differ(old, new):
     ("name", "fires"),
     [("lbdd", spread_differs), ("mcdd", location_differs), ("kldist", histograms_differ)],
 )
+@pytest.mark.slow
 def test_matches_a_plain_window(name, fires, size, step, window_type):
     expected = references.windowed(series(), fires, size, step, window_type == "anchored")
     settings = {"window_size": size, "monitoring_step": step, "window_type": window_type}
@@ -129,6 +130,7 @@ def test_text_in_a_column_of_numbers_is_refused():
 
 @pytest.mark.parametrize("name", ["ks", "mmd", "dawidd", "shapedd", "d3", "time_forest"])
 @pytest.mark.parametrize("change", ["nulls", "category"])
+@pytest.mark.slow
 def test_new_nulls_and_new_categories_are_named(name, change):
     rng = np.random.default_rng(0)
     x = np.column_stack([rng.normal(size=900), rng.integers(3, size=900)])

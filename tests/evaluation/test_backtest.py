@@ -15,6 +15,7 @@ def pieces_of(rows, size=317):
 
 
 @pytest.mark.parametrize("classes", [2, 3])
+@pytest.mark.slow
 def test_class_metrics_match_scikit_learn(classes):
     rows, labels = messy()
     labels = [label if classes == 3 else label.replace("rare", "no") for label in labels]
@@ -97,6 +98,7 @@ def test_the_result_reads_well():
     assert list(result.metrics_frame("pandas").columns) == ["metric", "model", "last_label"]
 
 
+@pytest.mark.slow
 def test_the_demo_finds_each_change_and_beats_the_frozen_model():
     demo = run_demo()
     for change in demo.changes:

@@ -22,6 +22,7 @@ def comparison(columns):
     return compare(columns, "target", jobs=1, **OPTIONS)
 
 
+@pytest.mark.slow
 def test_ddgda_wins_on_a_cycle_and_never_retraining_never_retrains(comparison):
     standings = {standing.name: standing for standing in comparison.standings}
     assert len(standings) == STRATEGY_COUNT
@@ -38,6 +39,7 @@ def test_each_error_is_that_of_a_backtest_with_its_options(comparison, columns):
         assert standing.interval[0] < standing.error < standing.interval[1]
 
 
+@pytest.mark.slow
 def test_worker_processes_give_the_same_ranking(comparison, columns):
     def figures(one):
         return [(s.name, s.error, s.interval, s.result.retrains) for s in one.standings]
@@ -45,6 +47,7 @@ def test_worker_processes_give_the_same_ranking(comparison, columns):
     assert figures(compare(columns, "target", jobs=2, **OPTIONS)) == figures(comparison)
 
 
+@pytest.mark.slow
 def test_without_drift_the_leaders_are_within_noise():
     columns = cyclic_stream(12, 50, (0,), classify=True).columns
     comparison = compare(columns, "target", jobs=1, model="linear")

@@ -126,6 +126,7 @@ def test_any_values_can_be_explained(rng, name):
     assert " nan" not in json.dumps(msgspec.to_builtins(found), allow_nan=False)
 
 
+@pytest.mark.slow
 def test_a_whole_file_is_segmented_at_the_changes_themselves(rng):
     found = drifts({"x": rng.normal(np.repeat([0, 9, 0], [300, 60, 400]))}, "kcpd", whole_file=True)
     assert [(drift.row, drift.since) for drift in found] == [(300, 300), (360, 360)]

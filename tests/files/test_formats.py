@@ -71,6 +71,7 @@ SAME = {
 
 
 @pytest.mark.parametrize("name", SAME)
+@pytest.mark.slow
 def test_other_spellings_give_the_same_rows(tmp_path, name):
     table, frame = read(written(tmp_path, SAME[name], "data"), target="churn")
     assert_frame_equal(frame, FRAME, check_exact=True)
@@ -172,6 +173,7 @@ REFUSED = {
 
 
 @pytest.mark.parametrize("message", REFUSED)
+@pytest.mark.slow
 def test_a_bad_file_is_refused_with_the_place_and_the_cause(tmp_path, message):
     with pytest.raises(DataError, match=message):
         read(written(tmp_path, REFUSED[message], "data"))
@@ -181,6 +183,7 @@ CELLS = ["", "1", "2.5", "1,5", "a", '"', "NA", "2024-01-02", "3/4/24", "true", 
 
 
 @given(st.lists(st.lists(st.sampled_from(CELLS), min_size=3, max_size=3), min_size=1, max_size=6))
+@pytest.mark.slow
 def test_any_grid_is_read_whole_or_refused(tmp_path, rows):
     path = written(tmp_path, as_csv(pl.DataFrame(rows, ["a", "b", "y"], orient="row")))
     with suppress(DataError):

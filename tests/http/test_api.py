@@ -9,6 +9,8 @@ from prometheus_client.parser import text_string_to_metric_families
 from driftline.adapters.http.batching import MAX_REQUEST_BYTES, MAX_REQUEST_OBJECTS
 from tests.http.servers import LIGHT, events, wait_for
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module", autouse=True)
 def trained(server):

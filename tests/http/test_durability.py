@@ -13,6 +13,8 @@ from driftline import Stealthy
 from driftline.adapters.cli import cli, main
 from tests.http.servers import LIGHT, events, wait_for
 
+pytestmark = pytest.mark.slow
+
 OFTEN_SNAPSHOTTING = [
     sys.executable,
     "-c",

@@ -22,6 +22,7 @@ def serving(printed):
     return version["version"], version["pinned"]
 
 
+@pytest.mark.slow
 def test_versions_are_listed_and_ordered_about_live_and_at_rest(start, models, tmp_path):
     server = start(*LIGHT, "--policy", "since_drift", "--check-rows", "0")
     by_url, by_folder = ("--url", server.url, "--json"), ("--state", tmp_path / "state", "--json")

@@ -47,6 +47,7 @@ def test_a_snapshot_that_fails_loses_nothing(store, tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("read", [contents, read_folder])
 @pytest.mark.parametrize("failing_step", ["create_journal", "seal_journal", "atomic_write"])
+@pytest.mark.slow
 def test_the_newest_journal_is_missed_after_an_interrupted_snapshot(
     store, tmp_path, monkeypatch, failing_step, read
 ):
@@ -134,6 +135,7 @@ def test_reading_a_closed_folder_changes_nothing(store, tmp_path):
 
 
 @pytest.mark.parametrize("has_shared_memory", [True, False])
+@pytest.mark.slow
 def test_reading_the_folder_of_a_killed_server_changes_nothing(tmp_path, has_shared_memory):
     never_flush = "sys.modules['driftline.adapters.http.database'].FLUSH_SECONDS = 600"
     with other_process(tmp_path, f"{never_flush}; store.append(b'only in the WAL'); print()"):
@@ -145,6 +147,7 @@ def test_reading_the_folder_of_a_killed_server_changes_nothing(tmp_path, has_sha
     assert files(tmp_path) == before
 
 
+@pytest.mark.slow
 def test_a_folder_is_read_whole_while_it_is_written(tmp_path):
     count_up = """
 print()

@@ -140,6 +140,7 @@ def test_tls_and_sasl_pass_through_and_the_password_goes_nowhere_else(pipeline, 
 
 
 @pytest.mark.parametrize("action", [["topics"], ["run", "--target=y", "--model=hoeffding"]])
+@pytest.mark.slow
 def test_an_unreachable_broker_gets_one_line(client, action):
     with socket.socket() as reserved:  # bound and not listening, so it refuses
         reserved.bind(("127.0.0.1", 0))

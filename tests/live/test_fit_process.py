@@ -9,6 +9,8 @@ from driftline.adapters.live.fits import BackgroundFit, FitProcess
 from driftline.adapters.live.journal import Install
 from tests.http.servers import LIGHT, Server, events, wait_for
 
+pytestmark = pytest.mark.slow
+
 
 class Endless:
     def __init__(self, job):

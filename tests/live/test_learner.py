@@ -108,6 +108,7 @@ def drifting(size):
 
 @pytest.mark.parametrize("change", ["refits later", "model", "detector", "policy"])
 @pytest.mark.parametrize("model", ["auto", "linear"])
+@pytest.mark.slow
 def test_a_replay_under_other_code_loses_nothing(model, change, monkeypatch):
     store = MemoryStore()
     learner, rows, answers = journal_of_many_fits(store, model=model)

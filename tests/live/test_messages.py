@@ -26,6 +26,7 @@ messages = (
 
 
 @given(features, st.integers() | st.text(min_size=1), st.none() | scalars)
+@pytest.mark.slow
 def test_an_event_splits_into_row_id_and_label_and_survives_the_journal(row, id, label):
     batch = Batch()
     has_label = DECODER.add_event(batch, json.dumps({**row, "id": id, "y": label}).encode())

@@ -74,6 +74,7 @@ ESTIMATORS = [
 
 @pytest.mark.parametrize("estimator", ESTIMATORS, ids=lambda estimator: type(estimator).__name__)
 @pytest.mark.parametrize("names", [("fine", "fraud"), (2, 1), ("c", "a", "b")])
+@pytest.mark.slow
 def test_learns_numbers_and_categories(estimator, names, caplog):
     # Without the city, the best possible is about 0.73 for two classes and 0.6 for three.
     least = 0.8 if len(names) == 2 else 0.67

@@ -184,6 +184,7 @@ def test_columns_and_classes_can_be_added(name, classes):
 
 
 @every
+@pytest.mark.slow
 def test_in_the_loop_a_growing_stream_survives_cuts_and_saves(name, classes):
     x, y, _ = mixed(900, classes)
     rows = [{"a": a, "b": b, "c": f"kind {c}"} for a, b, c, _ in x.tolist()]
@@ -319,6 +320,7 @@ def test_damaged_state_is_refused_or_harmless(name, classes):
                 assert served(twin, x, y)[0].shape == (60, model.layout.outputs)
 
 
+@pytest.mark.slow
 def test_saved_models_predict_without_the_libraries_that_fitted_them(tmp_path):
     x, y, _ = mixed(300, 3)
     names = ["lightgbm", "linear", "mlp", "nsvm"]
@@ -336,6 +338,7 @@ def test_saved_models_predict_without_the_libraries_that_fitted_them(tmp_path):
 
 
 @pytest.mark.parametrize("name", ["hoeffding", "nsvm", "lightgbm"])
+@pytest.mark.slow
 def test_adwin_beats_no_detector_on_insects(name, data_dir):
     import polars
 

@@ -17,6 +17,7 @@ def started(name, layout, **settings):
 
 
 @pytest.mark.parametrize("classes", [2, 3])
+@pytest.mark.slow
 def test_hoeffding_matches_its_plain_twin_at_every_row(classes):
     x, y, layout = mixed(700, classes)
     answers, model = served(started("hoeffding", layout, grace_period=30, tie=0.25), x, y)
@@ -29,6 +30,7 @@ def test_hoeffding_matches_its_plain_twin_at_every_row(classes):
 
 
 @pytest.mark.parametrize("period", [1, 7])
+@pytest.mark.slow
 def test_dwm_matches_its_plain_twin_at_every_row(period):
     x, y, layout = mixed(200, 3)
     answers, _ = served(started("dwm", layout, period=period), x, y)
@@ -71,6 +73,7 @@ def test_condor_matches_its_plain_twin_at_every_row():
         ("arf", forest.ARFRegressor(seed=0), synth.Friedman(seed=7)),
     ],
 )
+@pytest.mark.slow
 def test_is_within_a_point_of_river_or_better(name, peer, stream):
     is_numeric = isinstance(peer, forest.ARFRegressor)
     pairs, theirs = list(stream.take(1_500 if is_numeric else 5_000)), []

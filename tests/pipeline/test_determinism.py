@@ -33,6 +33,7 @@ def reloaded(stealthy):
 
 
 @pytest.mark.parametrize("options", SETUPS.values(), ids=SETUPS)
+@pytest.mark.slow
 def test_cuts_and_reloads_change_nothing(options):
     stream = stream_for(options)
     whole, expected = play(Stealthy(time="at", **options), *stream, [])
@@ -48,6 +49,7 @@ def test_cuts_and_reloads_change_nothing(options):
 
 
 @pytest.mark.parametrize("options", SETUPS.values(), ids=SETUPS)
+@pytest.mark.slow
 def test_later_labels_and_rows_change_no_earlier_prediction(options):
     rows, labels, _ = stream_for(options)
     change, delay = 900, 40
@@ -89,6 +91,7 @@ def test_the_seed_decides_a_random_model():
 
 
 @pytest.mark.parametrize("options", SETUPS.values(), ids=SETUPS)
+@pytest.mark.slow
 def test_background_fits_replay_from_their_recorded_results(options):
     stream, cuts = stream_for(options), range(0, 1500, 50)
     journal, jobs = [], []

@@ -127,6 +127,7 @@ def test_changes_close_together_are_each_reported_without_labels(rng):
     assert [drift.since for drift in of_kind(stealthy, Drift)] == [1_100, 1_400]
 
 
+@pytest.mark.slow
 def test_incidents_do_not_depend_on_cuts_or_reloads(rng):
     size = 11_000  # past the rows kept for explanations
     x = rng.normal(size=(size, 3))

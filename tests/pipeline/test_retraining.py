@@ -59,6 +59,7 @@ def test_a_model_trained_on_shuffled_labels_is_rejected():
 
 @pytest.mark.parametrize("model", ["linear", "lightgbm"])
 @pytest.mark.parametrize("seed", range(3))
+@pytest.mark.slow
 def test_the_old_model_outlasts_a_spell_of_scrambled_labels(model, seed):
     x, y = flipping(5000, flip=5000, seed=seed)
     y[1000:4000] = np.random.default_rng(seed).permutation(y[1000:4000])

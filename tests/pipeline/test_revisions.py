@@ -38,6 +38,7 @@ def loss(stealthy, x, y):
 
 @pytest.mark.parametrize("edit", [rename_fields, raise_revision])
 @pytest.mark.parametrize("name", sorted(set(models.names()) - {"sklearn", "river"}))
+@pytest.mark.slow
 def test_parts_of_another_revision_are_rebuilt(name, edit):
     x, y = flipping(SIZE + 1_000, flip=800, regress=name not in ("dwm", "nsvm"))
     stealthy = Stealthy(name)

@@ -49,6 +49,7 @@ def leaves(tree):
 
 @settings(max_examples=150)
 @given(st.randoms(use_true_random=True))
+@pytest.mark.slow
 def test_an_array_of_the_wrong_shape_is_refused_if_durable_and_else_rebuilt(saved, random):
     state = archive.read(io.BytesIO(saved))
     rebuildable = [state["parts"], *(kept["model"]["part"] for kept in state["versions"]["kept"])]

@@ -51,12 +51,14 @@ def gap_closed(stream, period=PERIOD, settings=None, **options):
     ],
     ids=["numbers", "classes", "late labels", "iterative", "uneven", "new cycle", "trees"],
 )
+@pytest.mark.slow
 def test_it_closes_most_of_the_gap_to_an_oracle(shape, options):
     stream = cyclic_stream(**{"periods": 40, "period": PERIOD} | shape)
     assert gap_closed(stream, **options) >= 0.7
 
 
 @pytest.mark.parametrize("loss", ["squared", "ic"])
+@pytest.mark.slow
 def test_it_ranks_a_panel_nearly_as_well_as_an_oracle(loss):
     stream = stock_panel(periods=32, days=10, stocks=50, dims=5, ic=0.3)
     options = {"time": "time", "columns": {"stock": "ignore"}}

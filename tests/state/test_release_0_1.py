@@ -98,6 +98,7 @@ def test_every_recorded_case_is_tested(files, tmp_path):
     assert sorted(case.name for case in release.unpack("servers", tmp_path).iterdir()) == SERVERS
 
 
+@pytest.mark.slow
 def test_a_file_opens_whole_and_carries_on(saved, tmp_path):
     path, old = saved
     stealthy = driftline.load(path, **old["load"])
@@ -135,6 +136,7 @@ def test_a_fit_that_was_wanted_takes_over(files):
     assert newest.version == old["versions"][-1]["version"] + 1
 
 
+@pytest.mark.slow
 def test_a_killed_servers_folder_opens_whole_and_carries_on(killed, serve):
     folder, old = killed
     server = serve(folder)
@@ -156,6 +158,7 @@ def test_a_killed_servers_folder_opens_whole_and_carries_on(killed, serve):
     release.assert_events_kept(driftline.load(snapshot, background_fits=True), old)
 
 
+@pytest.mark.slow
 def test_a_killed_servers_folder_takes_a_rollback_from_the_command_line(killed):
     folder, old = killed
     oldest = old["versions"][0]["version"]

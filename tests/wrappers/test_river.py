@@ -14,6 +14,7 @@ def flipping(size=2_000):
 
 
 @pytest.mark.parametrize("wrapper", [StealthyClassifier, StealthyRegressor])
+@pytest.mark.slow
 def test_passes_rivers_own_checks(wrapper):
     checks.check_estimator(wrapper())
 

@@ -10,6 +10,7 @@ from driftline.adapters.sklearn import StealthyClassifier, StealthyRegressor
 
 
 @parametrize_with_checks([StealthyClassifier(), StealthyRegressor()])
+@pytest.mark.slow
 def test_passes_scikit_learns_own_checks(estimator, check):
     check(estimator)
 
