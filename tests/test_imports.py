@@ -29,6 +29,7 @@ stealthy.to_bytes()
     ],
     ids=["command line", "loop"],
 )
+@pytest.mark.slow
 def test_unneeded_libraries_stay_unloaded(program, unwanted):
     listing = program + "\nimport sys; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", listing], text=True).split()

@@ -38,6 +38,7 @@ def test_features_members_and_mix_match_at_every_row(classes, delay, size):
 
 
 @pytest.mark.parametrize("classes", [0, 3])
+@pytest.mark.slow
 def test_the_fitted_trees_match_after_every_round(classes):
     x, y, layout = mixed(700, classes)
     x = np.c_[x, np.random.default_rng(1).normal(size=(700, 20))]  # more than a tree draws

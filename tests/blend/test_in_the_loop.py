@@ -67,6 +67,7 @@ def test_a_label_that_depends_on_earlier_rows_needs_the_context():
     assert with_it > 0.95 and without < 0.85
 
 
+@pytest.mark.slow
 def test_refits_become_rare_without_drift():
     rng = np.random.default_rng(0)
     x = rng.normal(size=(60_000, 3))

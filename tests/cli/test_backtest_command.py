@@ -180,6 +180,7 @@ def test_every_command_has_help(run, command):
     assert (outcome.status, outcome.out.split()[:3]) == (0, ["Usage:", "driftline", command])
 
 
+@pytest.mark.slow
 def test_the_demo_beats_a_model_that_never_retrains(run):
     outcome = run("demo", *QUICK, "--json", "--report", "demo.html")
     result = json.loads(outcome.out)

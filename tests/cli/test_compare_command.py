@@ -20,6 +20,7 @@ def cycle(tmp_path):
     frame.rename({"target": TARGET}).write_csv(tmp_path / "cycle.csv")
 
 
+@pytest.mark.slow
 def test_the_winners_file_reproduces_the_winner(run):
     outcome = run(*COMPARE, "--json", "--report", "report.html")
     assert outcome.status == 0, outcome.err

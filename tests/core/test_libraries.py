@@ -41,6 +41,7 @@ def test_a_choice_whose_library_cannot_load_is_refused(model, detector, monkeypa
         Stealthy(model, detector)
 
 
+@pytest.mark.slow
 def test_the_demo_shows_no_baseline_whose_fit_failed(monkeypatch):
     def fail(*arguments, **options):
         raise RuntimeError("no trees")

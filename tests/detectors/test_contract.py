@@ -41,6 +41,7 @@ def with_gaps(values, share=0.05):
 
 
 @each()
+@pytest.mark.slow
 def test_cuts_single_values_and_reloading_change_nothing(name):
     whole, pieces = make(name), make(name)
     values = with_gaps(stream_for(whole, [0, 1, 0]))
@@ -64,6 +65,7 @@ def test_cuts_single_values_and_reloading_change_nothing(name):
 
 
 @each(but=BLIND)
+@pytest.mark.slow
 def test_a_change_is_found_and_dated(name):
     detector = make(name)
     detector.update_many(stream_for(detector, [0, 1], rows=1_200))
@@ -137,6 +139,7 @@ def test_bad_input_is_refused_and_changes_nothing(name):
 
 
 @each(but={"inactive"})
+@pytest.mark.slow
 def test_drifted_sticks_until_reset_which_forgets_everything(name):
     detector = make(name)
     values = stream_for(detector, [0, 1])
@@ -172,6 +175,7 @@ def test_damaged_state_is_refused(name):
 
 
 @each()
+@pytest.mark.slow
 def test_diagnostics_have_a_row_for_each_value(name):
     detector = make(name)
     values = stream_for(detector, [0, 1])
@@ -186,6 +190,7 @@ def test_diagnostics_have_a_row_for_each_value(name):
 
 
 @each(FEATURES)
+@pytest.mark.slow
 def test_dicts_and_frames_give_what_arrays_give(name):
     x = stream_for(make(name), [0, 1])[:1_150]
     expected = make(name).update_many(x).tolist()

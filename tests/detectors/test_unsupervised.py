@@ -32,6 +32,7 @@ def test_ks_scores_the_least_p_value_and_corrects_it_in_a_stream():
 
 
 @pytest.mark.parametrize(("shift", "rows"), [(0, 60), (0.3, 61), (0.5, 60)])
+@pytest.mark.slow
 def test_mmd_and_dawidd_match_dense_permutation_tests(shift, rows):
     x = chunk(shift, rows)
     k = references.gram(x)
@@ -45,6 +46,7 @@ def test_mmd_and_dawidd_match_dense_permutation_tests(shift, rows):
 
 
 @pytest.mark.parametrize("name", ["mmd", "dawidd", "time_forest"])
+@pytest.mark.slow
 def test_p_values_keep_their_level(name):
     detector = create(name, n_perm=250)
     p = np.array([detector.score(chunk(0, seed=seed)) for seed in range(300)])
@@ -52,6 +54,7 @@ def test_p_values_keep_their_level(name):
 
 
 @pytest.mark.parametrize("name", ["mmd", "dawidd", "shapedd", "time_forest"])
+@pytest.mark.slow
 def test_stopping_the_shuffles_early_changes_no_decision(name):
     detector = create(name, alpha=0.02)
     size = detector.shape().size
@@ -120,6 +123,7 @@ def test_d3_agrees_with_scikit_learn(columns):
 
 
 @pytest.mark.parametrize("classifier", ["random_forest", "extra_trees", "knn", SGDClassifier()])
+@pytest.mark.slow
 def test_d3_takes_any_classifier(classifier):
     x = stream_for(create("d3"), [0, 1], rows=300)
     assert drifts(create("d3", classifier=classifier).update_many(x)) in ([324], [349], [374])

@@ -32,6 +32,7 @@ def test_ddgda_wins_on_a_cycle_and_never_retraining_never_retrains(comparison):
     assert standings["always retraining"].result.retrains > 3 * standings["rolling"].result.retrains
 
 
+@pytest.mark.slow
 def test_each_error_is_that_of_a_backtest_with_its_options(comparison, columns):
     for standing in comparison.standings[::3]:
         again = driftline.backtest(columns, label_delay=2, **standing.options)

@@ -65,6 +65,7 @@ def test_wild_values_do_not_make_the_figures(rng):
     assert (measure, round(float(before)), round(float(after))) == ("median", 10, 20)
 
 
+@pytest.mark.slow
 def test_the_moved_features_rank_first(rng):
     kinds = {"means": "level", "nulls": "missing"}
     ranked, told = [], []

@@ -16,6 +16,7 @@ def test_one_dirty_cell_far_down_is_named(tmp_path):
     assert column(tmp_path, cells, columns={"x": "categorical"})[1][-2:] == cells[-2:]
 
 
+@pytest.mark.slow
 def test_numbers_below_a_long_run_of_words_are_noticed(tmp_path):
     with pytest.raises(DataError, match="line 2: 'pending'"):
         column(tmp_path, ["pending"] * 50_000 + ["0.5"] * 500_000)

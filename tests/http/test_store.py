@@ -184,6 +184,7 @@ def test_reading_starts_over_when_a_snapshot_replaces_the_files(store, tmp_path,
     assert read_folder(tmp_path) == (b"second", [b"another"])
 
 
+@pytest.mark.slow
 def test_reading_names_what_is_missing(store, tmp_path):
     store.close()
     (tmp_path / "journal-1.sqlite").unlink()

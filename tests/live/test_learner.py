@@ -58,6 +58,7 @@ def finish_fit(learner):
 
 
 @pytest.mark.parametrize(("model", "detector"), [("linear", "inactive"), ("auto", "auto")])
+@pytest.mark.slow
 def test_a_replay_rebuilds_the_loop_without_fitting_or_reporting(model, detector, monkeypatch):
     store = MemoryStore()
     learner = open_learner(store, model, detector)
@@ -131,6 +132,7 @@ def test_a_replay_under_other_code_loses_nothing(model, change, monkeypatch):
     assert after.status().labels == 3_000
 
 
+@pytest.mark.slow
 def test_a_change_of_settings_is_journaled_and_reported():
     store = MemoryStore()
     learner, _, _ = journal_of_many_fits(store, target="y")

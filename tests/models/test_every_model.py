@@ -76,6 +76,7 @@ def test_learns(name, classes):
 
 @every
 @pytest.mark.parametrize("delay", [0, 17])
+@pytest.mark.slow
 def test_cuts_and_restores_change_no_bit(name, classes, delay):
     x, y, _ = mixed(400, classes, seed=1)
     cuts = np.sort(np.r_[1, 2, 2, np.random.default_rng(delay).integers(0, 800, 12)])

@@ -70,6 +70,7 @@ def error(stealthy, rows, labels):
 
 
 @pytest.mark.parametrize("name", Options().settings())
+@pytest.mark.slow
 def test_each_option_can_change(saved, name):
     state, rows, labels, served = saved
     stealthy, waiting = Stealthy.from_bytes(state), range(SIZE - WAITING, SIZE)

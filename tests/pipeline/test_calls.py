@@ -136,6 +136,7 @@ def test_a_handler_that_saves_waits_for_the_end_of_the_call(monkeypatch):
 
 
 @pytest.mark.timeout(method="thread")
+@pytest.mark.slow
 def test_timeouts_at_any_moment_leave_the_lock_free_and_the_handlers_in_place():
     def time_out(*_):
         raise TimeoutError

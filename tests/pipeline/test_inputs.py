@@ -48,6 +48,7 @@ SHAPES = {
 
 
 @pytest.mark.parametrize("shape", SHAPES.values(), ids=SHAPES)
+@pytest.mark.slow
 def test_every_shape_gives_the_same_answers_as_dicts(shape):
     expected, result = (
         backtest(rows, "sold", model="hoeffding") for rows in (records(), shape(records()))
@@ -91,6 +92,7 @@ BAD_ROWS = {
 
 
 @pytest.mark.parametrize(("cause", "bad"), BAD_ROWS.items(), ids=BAD_ROWS)
+@pytest.mark.slow
 def test_a_bad_row_is_named_and_changes_nothing(cause, bad):
     stealthy = backtest(records(50), "sold", model="hoeffding").stealthy
     before, good = stealthy.to_bytes(), {"shop": "new", "fresh": 1.5, "nothing": 2}

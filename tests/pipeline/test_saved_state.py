@@ -129,6 +129,7 @@ def test_an_interrupted_save_leaves_the_last_good_file(tmp_path, saved, monkeypa
     assert path.read_bytes() == saved
 
 
+@pytest.mark.slow
 def test_restoring_takes_less_than_twice_the_files_size(tmp_path):
     stealthy, path = Stealthy("hoeffding", "inactive"), tmp_path / "state"
     at_once(stealthy, np.ones((2, 100)), [0, 1])

@@ -29,6 +29,7 @@ def chosen(result):
     ],
     ids=["no drift", "cycle", "new concepts"],
 )
+@pytest.mark.slow
 def test_with_a_period_it_picks_what_has_worked(cycle, aims):
     stream, spans = cyclic_stream(36, 100, cycle), {"period": 100, "window": 2_000}
     auto, rolling = run(stream, **spans), run(stream, "rolling", **spans)
@@ -51,6 +52,7 @@ def test_rows_since_a_drift_win_when_the_earlier_ones_mislead():
     assert np.array_equal(weights > 0, rows.number >= 1_050)
 
 
+@pytest.mark.slow
 def test_without_a_period_it_finds_a_cycle():
     stream = cyclic_stream(56, 500)
     auto = run(stream)

@@ -87,6 +87,7 @@ def test_a_model_without_sample_weights_gains_through_resampling():
 
 
 @pytest.mark.parametrize("concepts", [1, 4])
+@pytest.mark.slow
 def test_it_does_no_harm_where_nothing_can_be_foreseen(concepts):
     cycle = tuple(np.random.default_rng(0).integers(concepts, size=50).tolist())
     columns = cyclic_stream(50, PERIOD, cycle).columns
@@ -113,6 +114,7 @@ def predictions(result):
 
 @pytest.mark.parametrize("policy", ["ddgda", "auto"])
 @pytest.mark.parametrize("delay", [0, 130])
+@pytest.mark.slow
 def test_changing_the_future_changes_no_earlier_prediction(policy, delay):
     columns, cut = cyclic_stream(20, PERIOD).columns, 1_601
     changed = {name: column.copy() for name, column in columns.items()}
@@ -142,6 +144,7 @@ def serve(stealthy, columns, periods, restart=False):
 
 
 @pytest.mark.parametrize("policy", ["ddgda", "auto"])
+@pytest.mark.slow
 def test_a_live_worker_that_restarts_every_period_serves_the_same(policy):
     columns = cyclic_stream(18, PERIOD).columns
     options = {"model": "linear", "detector": "inactive", "period": PERIOD, "window": 1_200}

@@ -20,6 +20,7 @@ def test_passes_rivers_own_checks(wrapper):
 
 
 @pytest.mark.parametrize("delay", [0, 50])
+@pytest.mark.slow
 def test_progressive_validation_serves_what_a_backtest_does(delay):
     rows, y = flipping()
     options = {"model": "linear", "detector": "adwin", "policy": "since_drift"}
