@@ -14,6 +14,7 @@ import uuid
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
+from typing import Any
 
 from benchmarks import kafka_traffic
 from benchmarks.everywhere.inputs import Input
@@ -29,7 +30,7 @@ from driftline.adapters.live.fits import FitProcess
 from driftline.adapters.live.journal import Install
 from driftline.adapters.live.prometheus import Metrics
 from driftline.adapters.live.start import new_pipeline
-from driftline.adapters.settings import Settings
+from driftline.adapters.settings import Settings, load_settings
 from driftline.core.options import Options
 from driftline.pipeline.training.fit import FitJob
 
@@ -47,6 +48,10 @@ class FitsHere(FitProcess):
 
 
 FITS = FitsHere()
+
+
+def _settings(**given: Any) -> Settings:
+    return load_settings(given, given, {})
 
 
 def batches(choice: Choice, data: Input) -> float:
@@ -111,7 +116,7 @@ def over_http(choice: Choice, data: Input) -> float:
 
     with (
         tempfile.TemporaryDirectory() as folder,
-        open_service(Settings(state=folder, target="y", **choice), metrics, FITS) as service,
+        open_service(_settings(state=folder, target="y", **choice), metrics, FITS) as service,
         ThreadPoolExecutor(1) as pool,
     ):
         seconds = pool.submit(send)
@@ -130,7 +135,7 @@ class Kafka:
         name = f"bench-{uuid.uuid4().hex[:8]}"
         events = self._topics.setdefault(data.name, f"{name}.events")
         where = {"bootstrap": self._bootstrap, "client": self._client, "events_topic": events}
-        settings = Settings(name=name, target="y", stop_at_end=True, **where, **choice)
+        settings = _settings(name=name, target="y", stop_at_end=True, **where, **choice)
         client = choose_client(settings)
         with contextlib.closing(client.admin()) as admin:
             ensure_topics(admin, settings, create_renamed_inputs=True)

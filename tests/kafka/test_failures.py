@@ -75,8 +75,11 @@ def test_kill_9_between_any_two_steps_of_a_commit_a_snapshot_or_a_restore(pipeli
 def test_kill_9_during_a_fit_and_around_a_swap(pipeline):
     pipeline.create()
     pipeline.send(pipeline.traffic(8_000))
-    crash(pipeline, {"before": f"{LIVE}.fits.FitProcess.run"}, **ADAPTIVE)
-    crash(pipeline, {"after": "driftline.pipeline.stealthy.Stealthy.install"}, **ADAPTIVE)
+    # The first fit and swap are those of the warm-up.
+    crash(pipeline, {"before": f"{LIVE}.fits.FitProcess.run", "call": 2}, **ADAPTIVE)
+    crash(
+        pipeline, {"after": "driftline.pipeline.stealthy.Stealthy.install", "call": 2}, **ADAPTIVE
+    )
     pipeline.drain(**ADAPTIVE)
     assert_exactly_once(pipeline, 8_000)
     assert pipeline.loop().status().retrains >= 1

@@ -50,7 +50,7 @@ def run_server(settings: Settings, listener: Listener) -> None:
     ):
         fits.start()
         log.info("loading the model's code; the first start on a machine compiles it")
-        warm_up(service.stealthy, fits=False)
+        warm_up(service.stealthy, fit=None)
         ticks = itertools.count()
 
         def poll() -> None:

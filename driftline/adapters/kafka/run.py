@@ -3,7 +3,7 @@
 import logging
 import signal
 import threading
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, suppress
 from functools import partial
 from typing import Any
 
@@ -43,7 +43,8 @@ def run_worker(settings: Settings) -> None:
         log.info("starting", extra={"fields": fields})
         log.info("loading the model's code; the first start on a machine compiles it")
         worker.fits.start()
-        warm_up(sample)
+        with suppress(ChildProcessError):  # a fit that fails must not keep the worker down
+            warm_up(sample, lambda job: worker.fits.run(job).result())
         shorten_pauses()
         worker.run(stop)
 
