@@ -13,6 +13,7 @@ from driftline.core.state import Stateful, require_within
 from driftline.pipeline.window import Window
 from driftline.state import parts, schema
 
+# Tuned on the streams with rare classes of docs/benchmarks.md.
 LOG_ODDS = np.linspace(-9, 9, 181)  # the thresholds tried between two classes
 POWERS = np.array([0, 0.15, 0.3, 0.5, 0.75, 1])  # of rarity, tried among more classes
 MOST_ROWS, MOST_CELLS = 12_000, 400_000  # of served probabilities, read in one tuning

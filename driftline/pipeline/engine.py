@@ -34,6 +34,7 @@ from driftline.pipeline.training.trainer import Progress, Trainer
 from driftline.pipeline.window import Window
 from driftline.policies import Moment
 
+# Chosen by hand.
 ROWS_PER_CHECKPOINT = 1_024  # so that the engine also acts while no labels come
 LARGE_CALL = 512  # steps, beside which running the detectors at the end costs little
 _NO_ANSWERS = Answers.blank(0, 1)

@@ -24,6 +24,7 @@ from driftline.pipeline.stealthy import Stealthy
 
 log = logging.getLogger(__name__)
 
+# Chosen by hand.
 SLICE_MESSAGES = 2_048  # handed to the pipeline at a time; a fit can start or land between slices
 LINGER_SECONDS = 0.05  # the least time from one transaction to the next, short of a backlog
 BATCH_SECONDS = 0.1  # the most work in one transaction

@@ -21,6 +21,7 @@ from driftline.pipeline.stealthy import Stealthy
 
 log = logging.getLogger(__name__)
 
+# Chosen by hand.
 MIN_JOURNAL_BYTES = 64 << 20
 MAX_REPLAY_SECONDS = 5.0
 # Seconds of work for each second spent on snapshots, when replay time is what calls for them.

@@ -19,10 +19,13 @@ from driftline.pipeline.events import Shift, ShiftKind
 from driftline.pipeline.monitoring import shifts
 from driftline.pipeline.monitoring.shifts import Binned
 
+# Chosen by hand.
 _MOST_ROWS = 1_024  # from which every column's evidence is taken
 _MOST_SHIFTS = 3
 _EXAMPLES = 5
-_BENT = 18.0  # the chi-square of a step away from a line
+_STEP_CHI_SQUARE = 18.0  # the chi-square of a step away from a line
+# Chi-squares too. The commonest kind of change, that of the level, needs the least proof.
+_LEVEL_BONUS, _CERTAIN, _MOVED_ALONE, _LEAST_PAIR = 4, 12, 25, 16
 _KINDS: dict[int, ShiftKind] = {LEVEL: "level", SPREAD: "spread", MISSING: "missing"}
 
 
@@ -31,34 +34,34 @@ class Moved(NamedTuple):
     certain: list[int]  # those of them that leave no doubt
     shifts: list[Shift]
     split: int  # the first row after the change
-    leaning: np.ndarray  # per row, how much more it looks like the rows after than before
+    log_ratios: np.ndarray  # per row, how much more it looks like the rows after than before
 
     def examples(self, last: int) -> list[int]:
         """The rows up to `last` that show the change best."""
-        leaning = self.leaning[self.split : last + 1][::-1]
-        order = np.argsort(-leaning, kind="stable")[:_EXAMPLES]
-        return (last - order[leaning[order] > 0]).tolist()
+        log_ratios = self.log_ratios[self.split : last + 1][::-1]
+        order = np.argsort(-log_ratios, kind="stable")[:_EXAMPLES]
+        return (last - order[log_ratios[order] > 0]).tolist()
 
 
 def find_moved(
-    x: np.ndarray, layout: Layout, split: int, blamed: list[int], leeway: range
+    x: np.ndarray, layout: Layout, split: int, reported: list[int], leeway: range
 ) -> Moved:
-    """The first `blamed` column stays first. The split may move within `leeway`."""
+    """The first `reported` column stays first. The split may move within `leeway`."""
     stride = -(-len(x) // _MOST_ROWS)
     evidence = _evidence(x[split % stride :: stride], layout.categorical, split // stride)
     evidence[np.array(layout.kinds) == CLOCK] = 0
-    evidence[:, LEVEL] += 4  # the commonest kind of change needs the least proof
+    evidence[:, LEVEL] += _LEVEL_BONUS
     strength = evidence.max(axis=1)
-    clear = np.flatnonzero(strength > 2 * math.log(layout.width) + 12)
+    clear = np.flatnonzero(strength > 2 * math.log(layout.width) + _CERTAIN)
     certain = clear[np.argsort(-strength[clear], kind="stable")].tolist()
-    partners = _correlated(x, split, blamed[: _MOST_SHIFTS + 2], strength)
-    others = sorted({*blamed, *certain}, key=lambda column: (-strength[column], column))
-    columns = list(dict.fromkeys([*blamed[:1], *partners, *others]))
+    partners = _correlated(x, split, reported[: _MOST_SHIFTS + 2], strength)
+    others = sorted({*reported, *certain}, key=lambda column: (-strength[column], column))
+    columns = list(dict.fromkeys([*reported[:1], *partners, *others]))
     shown = columns[:_MOST_SHIFTS]
     binned = [_binned(x, layout, split, column, partners.get(column)) for column in shown]
-    leaning = sum((bins.leaning(split) for bins in binned), np.zeros(len(x)))
+    log_ratios = sum((bins.log_ratios(split) for bins in binned), np.zeros(len(x)))
     if binned and leeway:
-        totals = np.cumsum(leaning[leeway.start - 1 : leeway.stop - 1])
+        totals = np.cumsum(log_ratios[leeway.start - 1 : leeway.stop - 1])
         split = leeway[int(totals.argmin())]
     described = []
     for column, bins in zip(shown, binned, strict=True):
@@ -68,7 +71,7 @@ def find_moved(
         else:
             kind = _kind(evidence[column], bool(layout.categorical[column]))
             described.append(shifts.describe(name, kind, x[:, column], bins, split))
-    return Moved(columns, [*partners, *certain], described, split, leaning)
+    return Moved(columns, [*partners, *certain], described, split, log_ratios)
 
 
 def is_ramp(values: np.ndarray, may_bend: bool) -> bool:
@@ -80,7 +83,7 @@ def is_ramp(values: np.ndarray, may_bend: bool) -> bool:
     ranks -= ranks.mean()
     places = np.arange(len(known)) - (len(known) - 1) / 2
     line = places * (places * ranks).sum() / np.square(places).sum()
-    is_straight = _best_step(ranks - line) < _BENT * np.var(ranks - line)
+    is_straight = _best_step(ranks - line) < _STEP_CHI_SQUARE * np.var(ranks - line)
     return bool(np.square(line).sum() > 0.75 * _best_step(ranks) and (may_bend or is_straight))
 
 
@@ -131,16 +134,16 @@ def _binned(x: np.ndarray, layout: Layout, split: int, column: int, partner: int
 
 
 def _correlated(
-    x: np.ndarray, split: int, blamed: list[int], strength: np.ndarray
+    x: np.ndarray, split: int, reported: list[int], strength: np.ndarray
 ) -> dict[int, int]:
-    """The blamed columns that changed less alone than in how they move with the first one."""
+    """The reported columns that changed less alone than in how they move with the first one."""
     partners: dict[int, int] = {}
-    if len(blamed) < 2 or strength[blamed[0]] > 25:
+    if len(reported) < 2 or strength[reported[0]] > _MOVED_ALONE:
         return partners
-    first, weight = blamed[0], split * (1 - split / len(x))
-    for other in blamed[1:]:
+    first, weight = reported[0], split * (1 - split / len(x))
+    for other in reported[1:]:
         before, after = np.arctanh(0.99 * np.array(_correlations(x, split, first, other)))
-        if weight * (after - before) ** 2 > max(strength[first], strength[other], 16):
+        if weight * (after - before) ** 2 > max(strength[first], strength[other], _LEAST_PAIR):
             partners[other] = first
             partners.setdefault(first, other)
     return partners

@@ -9,6 +9,7 @@ from driftline.pipeline.events import Drift, Harm, Measure
 from driftline.pipeline.monitoring.recent import row_errors
 from driftline.pipeline.monitoring.shifts import percent
 
+# Chosen by hand.
 _LEAST_LABELS = 30
 _MOST_BEFORE = 2_000
 _BANDS = 8  # of confidence, each with its own error rate

@@ -9,6 +9,7 @@ from driftline.core.state import Stateful, require
 from driftline.pipeline.events import Drift
 from driftline.pipeline.monitoring.attribution import find_moved, is_ramp
 
+# Chosen by hand.
 _BEFORE = 640  # rows compared with, at least; more if the change is older
 _LEAST_SIDE = 8
 _UNDATED = 64  # rows taken to show a change whose detector cannot say when it began
@@ -93,9 +94,9 @@ class IncidentTracker(Stateful):
         return drift
 
     def _explain(self, alarm: LocatedAlarm, excerpt: Excerpt) -> Explained:
-        row, since, source, detector, blamed, is_exact = alarm
+        row, since, source, detector, reported, is_exact = alarm
         x, first, layout = excerpt
-        drift = Drift(row, since, source, detector, [layout.names[column] for column in blamed])
+        drift = Drift(row, since, source, detector, [layout.names[column] for column in reported])
         guess = since if since < row or is_exact else row - _UNDATED
         guess = max(guess, first + min(_BEFORE, (row - first) // 8))
         floor = self.since if self.since < guess - _UNDATED else 0
@@ -103,14 +104,14 @@ class IncidentTracker(Stateful):
         x, split, last = x[start - first :], guess - start, row - start
         if not layout.width or split < _LEAST_SIDE or len(x) - split < 2:
             drift.summary = _headline(drift)
-            return Explained(drift, list(blamed))
+            return Explained(drift, list(reported))
         reach = (last - split) // 2 + 16
         leeway = range(max(split - reach, _LEAST_SIDE), min(split + reach, last - 1))
         is_movable = source == "features" and since >= guess and not is_exact
-        # If the change is older than these rows, they may show nothing of the columns blamed.
-        shown = list(blamed) if since >= first else []
+        # If the change is older than these rows, they may show nothing of the columns reported.
+        shown = list(reported) if since >= first else []
         moved = find_moved(x, layout, split, shown, leeway if is_movable else range(0))
-        columns = moved.columns if shown else dict.fromkeys([*blamed, *moved.columns])
+        columns = moved.columns if shown else dict.fromkeys([*reported, *moved.columns])
         drift.features = [layout.names[column] for column in columns]
         drift.shifts = moved.shifts
         drift.size = max((shift.size for shift in moved.shifts), default=0.0)
@@ -120,7 +121,7 @@ class IncidentTracker(Stateful):
             start + place for place in moved.examples(len(x) - 1 if is_exact else last)
         ]
         drift.summary = _headline(drift)
-        return Explained(drift, [*blamed[:1], *moved.certain])
+        return Explained(drift, [*reported[:1], *moved.certain])
 
     def check(self) -> None:
         require(all(type(column) is int for column in self.columns), "an incident has no columns")

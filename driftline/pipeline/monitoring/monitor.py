@@ -15,8 +15,9 @@ from driftline.pipeline.monitoring.recent import RecentRows, row_errors
 from driftline.pipeline.row_store import HISTORY
 from driftline.state import parts, schema
 
+# Chosen by hand.
 _REFERENCE = 50  # regression errors whose mean says what a large error is
-_PATIENCE = 1_000  # rows in which the column to watch should have appeared
+_ROWS_TO_APPEAR = 1_000  # rows in which the column to watch should have appeared
 _MOST_NAMES = 30
 
 
@@ -109,7 +110,7 @@ class Monitor(Stateful):
             self._watch_labels(self._per_label, recent, [])
 
     def _missing_column(self, recent: RecentRows) -> list[Notice]:
-        names, row = recent.layout.names, _PATIENCE - 1
+        names, row = recent.layout.names, _ROWS_TO_APPEAR - 1
         is_due = row in recent.served.number[recent.served.size - recent.new_rows :]
         if not is_due or self._watch in (*names, "mean"):
             return []

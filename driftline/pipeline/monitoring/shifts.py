@@ -9,6 +9,7 @@ import numpy as np
 
 from driftline.pipeline.events import Shift, ShiftKind
 
+# Chosen by hand.
 _BINS = 8
 _SAMPLE = 128  # values of each side from which the bins are chosen
 _LONGEST_LABEL = 60
@@ -28,7 +29,7 @@ class Binned(NamedTuple):
             after, minlength=bins
         ) / len(after)
 
-    def leaning(self, split: int) -> np.ndarray:
+    def log_ratios(self, split: int) -> np.ndarray:
         """Per row, the log of how much likelier its bin is after the split than before."""
         before, after = self.shares(split)
         blur = 0.5 / len(self.places)

@@ -2,9 +2,11 @@
 
 import numpy as np
 
+# Chosen by hand.
 _BLOCKS = 8  # neighbouring errors are alike, so the evidence is counted in blocks of rows
 _CLEAR = 2.5  # standard errors
 _BEYOND_CHANCE = 3.0
+_SLIGHT_BIAS = 0.05  # of the labels' spread
 _TOLERATED = 1.1  # a routine refit may be this much worse, as a check is a small sample
 
 
@@ -49,9 +51,8 @@ def _t(differences: np.ndarray) -> float:
 def _is_biased(answers: np.ndarray, truth: np.ndarray) -> bool:
     residuals = answers - truth
     error = residuals.std(axis=0) / np.sqrt(len(truth))
-    return bool(
-        np.any(np.abs(residuals.mean(axis=0)) > _BEYOND_CHANCE * error + 0.05 * truth.std())
-    )
+    limit = _BEYOND_CHANCE * error + _SLIGHT_BIAS * truth.std()
+    return bool(np.any(np.abs(residuals.mean(axis=0)) > limit))
 
 
 def _skill(answers: np.ndarray, truth: np.ndarray) -> float:

@@ -8,6 +8,7 @@ from driftline.core.options import Options
 from driftline.core.state import Stateful
 from driftline.policies import Moment, Policy
 
+# Chosen by hand.
 _TRIES_PER_DRIFT = 5
 _LONGEST_WAIT = 2_000  # labels between tries while there is no model to fall back on
 

@@ -19,6 +19,7 @@ from driftline.pipeline.monitoring.recent import RecentRows
 from driftline.pipeline.row_store import WAITING, RowStore, widened
 from driftline.state import parts, schema
 
+# Chosen by hand.
 _MOST_FIRST_ROWS = 50_000
 _AWAITED_SHARE = 0.9  # of the requested labels; a few that never come must not block the fit
 
