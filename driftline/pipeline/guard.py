@@ -22,8 +22,8 @@ class Guard:
     """
 
     def __init__(self) -> None:
-        self.lock = threading.RLock()
-        self._depth = 0
+        self._lock = threading.RLock()
+        self._depth = 0  # how often the main thread holds the lock
         self._handlers: dict[int, Callable[..., Any]] = {}
         self._deferred: dict[int, Any] = {}  # signal: frame
         self._is_interruptible = self._is_handling = False
@@ -33,40 +33,44 @@ class Guard:
         return Guard, ()
 
     def __enter__(self) -> None:
-        # Until they are replaced, handlers may raise at any line; only `with` is sure to unlock.
-        with self.lock:
-            if self._is_handling:
-                raise DriftlineError("this signal's handler has interrupted a call; raise instead")
-            if not self._depth and threading.get_ident() == threading.main_thread().ident:
-                try:
-                    for number in _SIGNALS:
-                        if callable(handler := _signal.getsignal(number)):
-                            self._handlers[number] = handler
-                            _signal.signal(number, self._defer)
-                except BaseException:
-                    self._restore()
-                    raise
-            self._depth += 1
-            self.lock.acquire()
+        if threading.get_ident() != threading.main_thread().ident:  # only that one gets signals
+            self._lock.acquire()
+            return
+        if self._is_handling:
+            raise DriftlineError("this signal's handler has interrupted a call; raise instead")
+        try:
+            # The signals first: a handler that raised just after `acquire` would keep it locked.
+            for number in () if self._depth else _SIGNALS:
+                if callable(handler := _signal.getsignal(number)):
+                    self._handlers[number] = handler
+                    _signal.signal(number, self._defer)
+            self._lock.acquire()
+        except BaseException:
+            if not self._depth:
+                self._restore()
+            raise
+        self._depth += 1
 
     def __exit__(self, *error: object) -> None:
-        with self.lock:
-            self.lock.release()
-            self._depth -= 1
-            if not self._depth and self._handlers:
-                try:
-                    self._restore()
-                except BaseException:  # from a handler that is back already
-                    self._restore()
-                    raise
+        is_outermost, self._depth = self._depth == 1, max(self._depth - 1, 0)
+        self._lock.release()
+        if is_outermost:
+            try:
+                self._restore()
+            except BaseException:  # perhaps from a handler that is back already
+                self._restore()
+                raise
 
     def deliver(self) -> None:
         """Raise what a waiting Ctrl-C or timeout would. Call it where the state is whole."""
-        for number in list(filter(self._is_urgent, self._deferred)) if self._deferred else ():
-            self._handle(number, self._deferred.pop(number))
+        if self._deferred and self._depth:
+            for number in list(filter(self._is_urgent, self._deferred)):
+                self._handle(number, self._deferred.pop(number))
 
     def interruptibly(self, work: Callable[[], T]) -> T:
         """For long work that changes nothing. What a handler raises, `work` cannot swallow."""
+        if not self._depth:
+            return work()
         self._raised, self._is_interruptible = None, True
         try:
             self.deliver()

@@ -93,7 +93,7 @@ class Stealthy:
 
     def room(self) -> tuple[int, int]:
         """How many more rows, and early labels, can wait before the oldest are dropped."""
-        with self.guard.lock:
+        with self.guard:
             engine, options = self.engine, self.options
             held = engine.held[0] and (engine.served.waiting(engine.held[0]) >= 0).sum()
             waiting, early = engine.waiting - int(held or 0), len(engine.ids.early)
@@ -122,7 +122,7 @@ class Stealthy:
             return self.engine.log.since(count)
 
     def status(self) -> Status:
-        with self.guard.lock:
+        with self.guard:
             return status_of(self.engine)
 
     def diagnostics(self) -> list[dict[str, Any]]:
@@ -132,7 +132,7 @@ class Stealthy:
             return self.engine.diagnostics.save()
 
     def versions(self) -> list[Version]:
-        with self.guard.lock:
+        with self.guard:
             return self.engine.trainer.versions.listed()
 
     def rollback(self, version: int | None = None) -> None:
@@ -189,11 +189,11 @@ class Stealthy:
 
     def save(self, path: str | os.PathLike[str], allow_pickle: bool = False) -> None:
         """Write the whole state atomically. Only your own estimator needs `allow_pickle`."""
-        with self.guard.lock, atomic_write(path) as file:
+        with self.guard, atomic_write(path) as file:
             archive.write(self.state(), file, allow_pickle)
 
     def to_bytes(self, allow_pickle: bool = False) -> bytes:
-        with self.guard.lock:
+        with self.guard:
             return archive.to_bytes(self.state(), allow_pickle)
 
     @classmethod

@@ -16,9 +16,13 @@ from driftline.models import boosting
 @pytest.mark.slow
 def test_without_openmp_a_command_that_needs_lightgbm_names_it(command, tmp_path):
     (tmp_path / "libgomp.so.1").touch()  # found first, and cannot be loaded
+    environment = os.environ | {"LD_LIBRARY_PATH": str(tmp_path)}
+    probe = [sys.executable, "-c", "import lightgbm"]
+    if not subprocess.run(probe, env=environment, capture_output=True).returncode:
+        pytest.skip("this Python brings an OpenMP of its own, as conda's does")
     finished = subprocess.run(
         [sys.executable, "-m", "driftline", *command],
-        env=os.environ | {"LD_LIBRARY_PATH": str(tmp_path)},
+        env=environment,
         cwd=tmp_path,
         capture_output=True,
         text=True,

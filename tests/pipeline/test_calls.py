@@ -150,9 +150,10 @@ def test_timeouts_at_any_moment_leave_the_lock_free_and_the_handlers_in_place():
                 signal.setitimer(signal.ITIMER_REAL, delay)
                 while True:
                     stealthy.predict_one([1.0, 2.0, 3.0])
+                    stealthy.status()
             assert [signal.getsignal(number) for number in numbers] == [time_out] * 2
             assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
-            assert "unlocked" in repr(stealthy.guard.lock)
+            assert "unlocked" in repr(stealthy.guard._lock)
     finally:
         for number, handler in zip(numbers, before, strict=True):
             signal.signal(number, handler)
