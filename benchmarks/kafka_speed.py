@@ -30,7 +30,7 @@ RATE = 2_000
 
 
 def throughput(rig: Rig, arguments: argparse.Namespace) -> None:
-    """Events, each with its label, per CPU-second of the worker's process."""
+    """Events, each with its label, per CPU-second of the worker and its child."""
     pythons = {"hand-written": sys.executable, "quix": _quix_python()}
 
     def cpu_seconds(worker: str, events: int) -> float:
