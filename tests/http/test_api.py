@@ -136,6 +136,11 @@ def test_another_site_can_neither_drive_nor_read_it(server, headers):
     assert server.status() == before
 
 
+def test_a_refused_host_is_told_which_hosts_will_do(server):
+    response = server.http.get("/status", headers={"host": "example.com"})
+    assert "localhost or a loopback address" in response.text
+
+
 def test_its_own_pages_may_call_it(server):
     assert server.http.post("/predict", json=[], headers={"origin": server.url}).status_code == 200
     assert server.http.get("/status", headers={"host": "[::1]:80"}).status_code == 200

@@ -44,9 +44,7 @@ class AccessControl:
                 raise Refusal(401, "send the token as 'Authorization: Bearer TOKEN'", _CHALLENGE)
         # A site that points its own name at 127.0.0.1 has the same origin, but not our Host.
         elif not _names_loopback(host):
-            raise Refusal(
-                403, "without a token, the Host must be localhost or a pipelineback address"
-            )
+            raise Refusal(403, "without a token, the Host must be localhost or a loopback address")
 
 
 def is_loopback(host: str) -> bool:
