@@ -112,7 +112,7 @@ class _Explainer:
 
     def __init__(self, detector: str, is_exact: bool) -> None:
         self._detector, self._is_exact = detector, is_exact
-        self._desk, self._drifts = IncidentTracker(), list[Drift]()
+        self._incidents, self._drifts = IncidentTracker(), list[Drift]()
         self._waiting: list[LocatedAlarm] = []
         self._kept = Excerpt(np.empty((0, 0)), 0, Layout())
 
@@ -138,15 +138,15 @@ class _Explainer:
 
     def _explain(self, before: int) -> None:
         waiting, (x, first, layout) = self._waiting, self._kept
-        for place, sighting in enumerate(waiting):
-            if sighting.row >= before:
+        for place, alarm in enumerate(waiting):
+            if alarm.row >= before:
                 break
-            stop = sighting.row + 1 + _HINDSIGHT
+            stop = alarm.row + 1 + _HINDSIGHT
             for later in waiting[place + 1 : place + 2]:
-                if later.row < stop and not later.began_by(sighting.row):
+                if later.row < stop and not later.began_by(alarm.row):
                     stop = later.since
-            start = max(sighting.row + 1 - _HISTORY, first)
+            start = max(alarm.row + 1 - _HISTORY, first)
             excerpt = Excerpt(x[start - first : stop - first], start, layout)
-            if not self._desk.continues(sighting, excerpt):
-                self._drifts.append(self._desk.open(sighting, excerpt).drift)
-        self._waiting = [sighting for sighting in waiting if sighting.row >= before]
+            if not self._incidents.continues(alarm, excerpt):
+                self._drifts.append(self._incidents.open(alarm, excerpt).drift)
+        self._waiting = [alarm for alarm in waiting if alarm.row >= before]
