@@ -40,15 +40,6 @@ class Encoding(NamedTuple):
         require_within(self.source, 0, layout.width, "an encoded column")
 
 
-def enlarged(array: np.ndarray, shape: tuple[int, ...], fill: float = 0.0) -> np.ndarray:
-    """The array itself if it has this shape; else a copy, filled up at the end of each axis."""
-    if array.shape == shape:
-        return array
-    larger = np.full(shape, fill, array.dtype) if fill else np.zeros(shape, array.dtype)
-    larger[tuple(map(slice, array.shape))] = array
-    return larger
-
-
 def commonest(values: np.ndarray, count: int, by_count: bool = False) -> np.ndarray:
     """The commonest codes: ascending, or the most frequent first."""
     codes, counts = np.unique(np.floor(values), return_counts=True)

@@ -49,8 +49,7 @@ class Scorecard:
                 scores.add(truth[scored], answers[scored])
             self._panel.add(time[scored], truth[scored], predicted[scored])
         elif targets.task == "classify":
-            learned = np.flatnonzero(targets.codes >= 0)
-            indexes = learned[np.argsort(targets.codes[learned])]
+            indexes = targets.learned_indexes()
             predicted = np.append(indexes, np.nan)[_indexes(predicted)]
             probabilities = np.zeros((len(scored), len(targets.codes)))
             probabilities[:, indexes] = predictions.probabilities[scored]

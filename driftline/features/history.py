@@ -6,7 +6,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from driftline.core.dense import enlarged
+from driftline.core.arrays import enlarged
 from driftline.core.jit import kernel
 from driftline.core.rows import CATEGORICAL, NUMERIC, Layout, Rows
 from driftline.core.state import Stateful, new_record, require, require_within

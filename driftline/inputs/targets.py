@@ -84,6 +84,11 @@ class Targets:
             return keys.index(named) if named in keys else None
         return keys.index(max(keys, key=sort_order)) if len(keys) == 2 else None
 
+    def learned_indexes(self) -> np.ndarray:
+        """The index of each class code."""
+        learned = np.flatnonzero(self.codes >= 0)
+        return learned[np.argsort(self.codes[learned])]
+
     def save(self) -> schema.Classes:
         return {"task": self.task, "labels": self.spellings, "codes": self.codes.tolist()}
 
@@ -107,9 +112,9 @@ class Targets:
 
     def _reindex(self) -> None:
         self._by_label = {}
-        learned = np.flatnonzero(self.codes >= 0)
+        learned = self.learned_indexes()
         require_within(self.codes, -1, len(learned), "a class code")
-        self.classes = [self.spellings[i] for i in learned[np.argsort(self.codes[learned])]]
+        self.classes = [self.spellings[i] for i in learned]
         self._indexes = {as_key(label): index for index, label in enumerate(self.spellings)}
 
     def _whole_number_indexes(self, labels: np.ndarray) -> np.ndarray | None:

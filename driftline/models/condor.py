@@ -10,7 +10,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from driftline.core.dense import EQUALS, IS_MISSING, SCALED, Encoding, encode_row, enlarged
+from driftline.core.arrays import enlarged
+from driftline.core.dense import EQUALS, IS_MISSING, SCALED, Encoding, encode_row
 from driftline.core.jit import kernel
 from driftline.core.rows import NUMERIC, Layout
 from driftline.core.settings import Count, Positive, Probability

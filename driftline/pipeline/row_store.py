@@ -5,6 +5,7 @@ from typing import Any, cast
 
 import numpy as np
 
+from driftline.core.arrays import padded
 from driftline.core.rows import Layout, Rows
 from driftline.core.state import require, require_within
 from driftline.state import schema
@@ -149,12 +150,4 @@ def widened_answers(answer: np.ndarray, outputs: int) -> np.ndarray:
         return answer
     wide = padded(answer, outputs)
     wide[:, answer.shape[1] :] = np.where(np.isnan(answer[:, :1]), np.nan, 0)
-    return wide
-
-
-def padded(array: np.ndarray, width: int) -> np.ndarray:
-    if array.shape[-1] == width:
-        return array
-    wide = np.full((*array.shape[:-1], width), np.nan, array.dtype)
-    wide[..., : array.shape[-1]] = array
     return wide

@@ -5,6 +5,7 @@ from typing import Annotated, Any, ClassVar, Self
 import numpy as np
 from msgspec import Meta
 
+from driftline.core.arrays import padded
 from driftline.core.dense import Encoding
 from driftline.core.errors import DataError
 from driftline.core.limits import MAX_CLASSES
@@ -13,7 +14,7 @@ from driftline.core.state import require
 from driftline.detectors.base import DRIFT, Alarm
 from driftline.detectors.multivariate.columns import Multivariate, chosen_columns
 from driftline.detectors.multivariate.robust_scaling import Scaling, encode_clipped, robust_encoding
-from driftline.detectors.windowing.buffered import Buffer, widened
+from driftline.detectors.windowing.buffered import Buffer
 from driftline.detectors.windowing.location import changed_columns
 
 LEAST_TRAINING = 20
@@ -115,7 +116,7 @@ class Trained(Multivariate):
     def _explained(self, buffer: Buffer, onset: int, last: int, alarm: Alarm) -> Alarm:
         first = max(onset, last - _KEPT)
         changed = buffer.rows[first : last + 1]
-        rows = np.vstack([widened(self.reference, changed.shape[1]), changed])
+        rows = np.vstack([padded(self.reference, changed.shape[1]), changed])
         columns = changed_columns(rows, self.categorical, len(self.reference))
         age = buffer.age(first, last) + (alarm.age - _KEPT if last - first == _KEPT else 0)
         return Alarm(int(buffer.positions[last]), age, columns=columns)

@@ -4,6 +4,7 @@ from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
+from driftline.core.arrays import padded
 from driftline.core.state import require
 from driftline.detectors.base import Alarm, Detector, Times
 
@@ -35,7 +36,7 @@ class Buffered(Detector):
         usable = np.flatnonzero(~np.isnan(rows).all(axis=1))
         if len(usable) < len(rows):
             rows = rows[usable]
-        kept = widened(self.rows, rows.shape[1])
+        kept = padded(self.rows, rows.shape[1])
         buffer = Buffer(np.concatenate([kept, rows]), np.concatenate([self.positions, usable]))
         self.measured = None
         alarms, keep = self.scan_buffer(buffer, signals)
@@ -54,10 +55,3 @@ class Buffered(Detector):
     def check(self) -> None:
         require(len(self.rows) == len(self.positions), f"{self.name} has the wrong number of rows")
         require(self.rows.shape[1] <= max(self.layout.width, 1), f"{self.name} has extra columns")
-
-
-def widened(rows: np.ndarray, width: int) -> np.ndarray:
-    """The rows, with the columns that came later missing."""
-    if rows.shape[1] == width:
-        return rows
-    return np.pad(rows, ((0, 0), (0, width - rows.shape[1])), constant_values=np.nan)

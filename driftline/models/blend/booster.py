@@ -5,7 +5,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from driftline.core.dense import enlarged
+from driftline.core.arrays import enlarged
 from driftline.core.jit import kernel
 from driftline.core.network import softmax
 from driftline.core.rows import Layout

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from driftline.core.dense import enlarged
+from driftline.core.arrays import enlarged
 from driftline.core.jit import kernel
 from driftline.core.rows import Layout
 from driftline.core.state import Stateful, require_within

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from driftline.core.dense import enlarged
+from driftline.core.arrays import enlarged
 from driftline.core.jit import kernel
 from driftline.core.network import softmax
 from driftline.core.random import random_state, uniform

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from driftline.core.dense import enlarged
+from driftline.core.arrays import enlarged
 from driftline.core.rows import CATEGORICAL, Layout, Rows
 from driftline.core.state import require
 from driftline.models.base import Training

@@ -5,7 +5,8 @@ from typing import Any, Literal, Self
 
 import numpy as np
 
-from driftline.core.dense import Encoding, enlarged
+from driftline.core.arrays import enlarged
+from driftline.core.dense import Encoding
 from driftline.core.errors import SettingError
 from driftline.core.rows import CATEGORICAL, Layout, Rows
 from driftline.core.settings import NonNegativeInt

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from driftline.core.dense import enlarged
+from driftline.core.arrays import enlarged
 from driftline.core.jit import kernel
 from driftline.core.random import below, random_state
 from driftline.core.rows import Layout

@@ -8,6 +8,7 @@ from driftline.core.options import Options
 from driftline.core.rows import CLOCK, Layout, Rows
 from driftline.core.state import Stateful
 from driftline.detectors import Detector
+from driftline.detectors.arrays import mean_of_known
 from driftline.pipeline.events import Drift, Notice
 from driftline.pipeline.monitoring.harm import add_harm, assess
 from driftline.pipeline.monitoring.incidents import Excerpt, IncidentTracker, LocatedAlarm, moves
@@ -160,8 +161,7 @@ class Monitor(Stateful):
             signals = detector.observe(rows.x, rows.time, rows.chosen)
         elif self._watch == "mean":
             x = rows.x[:, np.array(recent.layout.kinds) != CLOCK]
-            with np.errstate(invalid="ignore"):
-                signals = detector.update_many(np.nansum(x, axis=1) / (x == x).sum(axis=1))
+            signals = detector.update_many(mean_of_known(x, axis=1))
         elif self._watch in names:
             watched = (names.index(self._watch),)
             signals = detector.update_many(rows.x[:, watched[0]])

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from driftline.core.dense import enlarged
+from driftline.core.arrays import enlarged
 from driftline.core.rows import Layout, Rows
 from driftline.core.state import Stateful, require
 from driftline.policies.ddgda.proxy import Moments
