@@ -49,7 +49,7 @@ class _Wrapper:
             self._waiting.setdefault(digest, []).append(self._served)
             self._served += 1
             self._waiting_count += 1
-            if self._waiting_count > self.stealthy.options.max_pending:
+            if self._waiting_count > self.stealthy.engine.max_pending:
                 self._stop_waiting(next(iter(self._waiting)))
         return self._last[1]
 

@@ -7,7 +7,7 @@ from typing import Any, Literal, TypedDict, TypeVar
 from driftline.core.settings import Configured, Count, NonNegativeInt, Probability, option
 
 F = TypeVar("F", bound=Callable[..., Any])
-ColumnKind = Literal["numeric", "categorical", "time", "ignore"]
+ColumnKind = Literal["numeric", "categorical", "text", "time", "ignore"]
 
 
 class Options(Configured):
@@ -22,11 +22,16 @@ class Options(Configured):
     time: str | None = option(None, "The column or field that holds each row's time.")
     id_field: str = option("id", "The column or field that identifies a row; never a feature.")
     columns: dict[str, ColumnKind] = option(
-        {}, "A column's kind, as NAME=numeric, categorical, time or ignore."
+        {}, "A column's kind, as NAME=numeric, categorical, text, time or ignore."
     )
     task: Literal["auto", "classify", "regress"] = option(
         "auto", "Whether labels are classes or quantities."
     )
+    entities: str | list[str] = option(
+        "auto", "Columns that say who a row is about, as customer_id,store+item; or none."
+    )
+    timezone: str = option("UTC", "The zone whose clock and calendar count, such as Europe/Paris.")
+    with_histories: bool = option(False, "Give each row's history features with its prediction.")
 
     period: int | str | None = option(None, "Retrain this often: labels, or a duration such as 7d.")
     window: int | str | None = option(None, "Train on this much: labels, or a duration.")
@@ -67,7 +72,10 @@ class Options(Configured):
     )
     react_every: Count = option(128, "Labels between the points at which a drift is acted on.")
 
-    max_pending: Count = option(1_000_000, "Most rows kept waiting for a label.")
+    memory: str | int = option("1GB", "For waiting rows, labelled rows and histories together.")
+    max_pending: Count | None = option(
+        None, "Most rows kept waiting for a label (as many as memory allows if not given)."
+    )
     max_early_labels: Count = option(100_000, "Most labels kept waiting for their row.")
     id_memory: Count = option(100_000, "For how many rows a repeated id or label is recognised.")
     keep_versions: Count = option(5, "Model versions kept for a rollback, the serving one too.")
@@ -119,6 +127,9 @@ class TuningKeywords(TypedDict, total=False):
     id_field: str
     columns: dict[str, ColumnKind]
     task: Literal["auto", "classify", "regress"]
+    entities: str | list[str]
+    timezone: str
+    with_histories: bool
     period: int | str | None
     window: int | str | None
     false_alarm_every: int | None
@@ -135,7 +146,8 @@ class TuningKeywords(TypedDict, total=False):
     normaliser_memory: int
     check_rows: int
     react_every: int
-    max_pending: int
+    memory: str | int
+    max_pending: int | None
     max_early_labels: int
     id_memory: int
     keep_versions: int

@@ -4,6 +4,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from driftline.core.entities import Plan
+
 NUMERIC, CATEGORICAL, CLOCK = 0, 1, 2
 
 
@@ -21,6 +23,9 @@ class Layout(NamedTuple):
     # For estimators that expect the user's own values; empty where only codes are known.
     values: tuple[list[str], ...] = ()  # per column, the categories by code; these lists grow
     labels: tuple[Any, ...] = ()  # the classes by code
+    plan: Plan = Plan()  # of the histories; it can change, so their features go by name
+    timezone: str = "UTC"
+    word_width: int = 0  # of `Rows.words`; 0 until a row has had any
 
     @property
     def width(self) -> int:
@@ -33,7 +38,7 @@ class Layout(NamedTuple):
 
     @property
     def shape(self) -> tuple[tuple[str, ...], tuple[int, ...], int]:
-        """All that a model's state depends on."""
+        """All that a model's state depends on, but for the plan."""
         return self.names, self.kinds, self.classes
 
     @property
@@ -61,6 +66,9 @@ class Rows(NamedTuple):
     last_label: np.ndarray  # the newest label known when the row was served, or NaN
     y: np.ndarray  # class code or number; NaN until the label arrives
     labelled_at: np.ndarray  # rows predicted when the label arrived; negative until then
+    entity_features: np.ndarray  # [rows, Plan.names] float32, as served
+    words: np.ndarray  # [rows, word_width] uint16 hashes of the row's free text, then zeros
+    model_scores: np.ndarray  # [rows, Model.score_width] float32, kept until the label is learned
 
     @property
     def size(self) -> int:
@@ -86,4 +94,7 @@ class Rows(NamedTuple):
             last_label=np.full(size, np.nan),
             y=np.full(size, np.nan),
             labelled_at=np.full(size, -1, np.int64),
+            entity_features=np.full((size, len(layout.plan.names)), np.nan, np.float32),
+            words=np.zeros((size, layout.word_width), np.uint16),
+            model_scores=np.zeros((size, 0), np.float32),
         )

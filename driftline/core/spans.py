@@ -28,3 +28,11 @@ def parse_seconds(value: str, option: str) -> float:
     if not _DURATION.fullmatch(str(value).strip()):
         raise SettingError(f"{option}: {value!r} is not {_EXAMPLES}")
     return parse_span(value, option).amount
+
+
+def spell_span(amount: float, timed: bool) -> str:
+    """In the largest unit that gives a whole number."""
+    if not timed:
+        return f"{amount:.0f}"
+    unit = next((unit for unit in "dhm" if amount % _SECONDS[unit] == 0), "s")
+    return f"{amount / _SECONDS[unit]:g}{unit}"

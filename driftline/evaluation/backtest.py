@@ -2,8 +2,10 @@
 
 import time
 from collections.abc import Callable, Iterator
+from itertools import chain
 from typing import Any, Unpack
 
+from driftline.core.entities import named_keys
 from driftline.core.errors import DataError, RowError, SettingError
 from driftline.core.options import BacktestKeywords, showing_options
 from driftline.core.spans import parse_span
@@ -60,6 +62,8 @@ def backtest(
                     call = engine.converter.read(table, None, ROW_BY_ROW, labels)
                 except RowError as error:
                     raise RowError(rows + error.index, error.field, error.reason) from None
+                if not rows and isinstance(table, dict):
+                    _refuse_unknown_entities(stealthy, list(map(str, table)))
                 steps = delay.steps(engine.rows, call.batch.time, call.labels.values)
                 predictions = engine.process(call, steps)
             seconds += time.perf_counter() - started
@@ -81,6 +85,15 @@ def backtest(
         events = stealthy.engine.log.collect(more=False)
     metrics, baseline = scorecard.metrics(engine.converter.targets)
     return BacktestResult(stealthy, rows, seconds, metrics, baseline, events, pieces)
+
+
+def _refuse_unknown_entities(stealthy: Stealthy, names: list[str]) -> None:
+    names += stealthy.engine.converter.schema.names  # with the fields of nested ones
+    for name in chain(*named_keys(stealthy.options.entities, names)):
+        if name not in names:
+            raise DataError(
+                f"no column {name!r} (entities); the columns are: {', '.join(dict.fromkeys(names))}"
+            )
 
 
 def _pieces(data: Any, labels: Any, target: str | None) -> Iterator[tuple[Any, Any]]:

@@ -11,7 +11,7 @@ from driftline.core.errors import SettingError
 from driftline.evaluation.metrics import Metrics
 from driftline.evaluation.scorecard import Piece
 from driftline.pipeline.events import Drift, Event, Fit
-from driftline.pipeline.output import spelt
+from driftline.pipeline.output import feature_columns, spelt
 from driftline.pipeline.row_store import widened_answers
 from driftline.pipeline.stealthy import Stealthy
 
@@ -47,7 +47,10 @@ class BacktestResult:
         return np.concatenate([piece.errors for piece in self._kept()])
 
     def predictions_frame(self, backend: Any = "polars") -> Any:
-        """Columns row, prediction, label, model_version and p_CLASS; `backend` may be pandas."""
+        """Columns row, prediction, label, model_version, p_CLASS and any history features.
+
+        `backend` may be pandas.
+        """
         pieces, classes = self._kept(), self.stealthy.classes
         columns: dict[str, Any] = {
             "row": np.arange(self.rows) + pieces[0].predictions.ids[0],
@@ -59,6 +62,14 @@ class BacktestResult:
             [widened_answers(p.predictions.served.answer, len(classes) or 1) for p in pieces]
         )
         columns |= {f"p_{label}": answers[:, code] for code, label in enumerate(classes)}
+        starts = np.cumsum([0, *(len(piece.truth) for piece in pieces)])
+        parts = (
+            part._replace(places=part.places + start)
+            for piece, start in zip(pieces, starts, strict=False)
+            for part in piece.predictions.features or ()
+        )
+        for name, cells in feature_columns(parts, self.rows).items():
+            columns[name] = cells.tolist() if cells.dtype == object else cells
         return _frame(columns, backend)
 
     def metrics_frame(self, backend: Any = "polars") -> Any:
@@ -80,6 +91,7 @@ class BacktestResult:
             "rows": self.rows,
             "seconds": self.seconds,
             "retrains": self.retrains,
+            "entities": self.stealthy.status().entities,
             "metrics": self.metrics,
             "baseline": self.baseline,
             "drifts": msgspec.to_builtins(self.drifts),

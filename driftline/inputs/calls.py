@@ -92,6 +92,7 @@ class Converter:
             batch = encode(self.schema, as_table(rows))
         finally:
             self.schema.roll_back()
+            self.schema.commit()
         if batch.rejected:
             raise batch.rejected[0]
         return batch

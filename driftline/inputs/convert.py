@@ -13,7 +13,8 @@ from driftline.core.errors import DataError, RowError
 from driftline.core.jit import kernel
 from driftline.core.limits import MAX_MAGNITUDE, MAX_NESTING
 from driftline.core.rows import CLOCK
-from driftline.features.calendar import hour_and_weekday
+from driftline.features.calendar import Zone, hour_and_weekday, local_time, zone
+from driftline.features.words import MAX_WORDS, hashed_words
 from driftline.inputs.schema import Schema
 from driftline.inputs.tables import Columns, Records, Text, Unnamed, as_records, row_count
 from driftline.inputs.values import (
@@ -36,6 +37,7 @@ class Batch(NamedTuple):
     time: np.ndarray
     widths: np.ndarray  # the schema's width once each row was read, so that no column shows early
     rejected: list[RowError]  # their rows are blank
+    words: np.ndarray = np.zeros((0, 0), np.uint16)  # as in `Rows`; empty if no row has any
 
 
 NO_ROWS = Batch(np.empty((0, 0)), np.empty(0), np.empty(0, np.int64), [])
@@ -54,12 +56,32 @@ def encode(schema: Schema, table: Records | Columns) -> Batch:
     if batch is None:
         batch = _encode_records(schema, as_records(table) if isinstance(table, dict) else table)
     finish(schema, batch.x, batch.time)
-    return batch
+    return batch._replace(words=words_in(schema, batch.x)) if schema.has_words else batch
+
+
+def words_in(schema: Schema, x: np.ndarray) -> np.ndarray:
+    """The hashed words of each row. Columns of text share its room."""
+    bags: list[list[int]] = [[] for _ in x]
+    for name in schema.wordy:
+        cells = x[:, schema.coded[name][0]].tolist()
+        known = {
+            code: hashed_words(name, schema.text(name, code)) for code in {*cells} if code >= 0
+        }
+        for bag, code in zip(bags, cells, strict=True):
+            if found := known.get(code):
+                kept = max(MAX_WORDS - len(found), MAX_WORDS // 2)
+                bag[kept:] = []
+                bag += found[: MAX_WORDS - len(bag)]
+    words = np.zeros((len(x), MAX_WORDS * any(bags)), np.uint16)
+    for row, bag in zip(words, bags, strict=True):
+        row[: len(bag)] = bag
+    return words
 
 
 def finish(schema: Schema, x: np.ndarray, time: np.ndarray) -> None:
     """Make infinite cells missing, clip huge ones, and derive the clock columns."""
-    _finish(x, time, schema.kinds.index(CLOCK) if schema.time is not None else -1)
+    clock = schema.kinds.index(CLOCK) if schema.time is not None else -1
+    _finish(x, time, clock, *zone(schema.timezone))
 
 
 def _refuse_misfit(schema: Schema, width: int) -> None:
@@ -233,7 +255,9 @@ def _codes(schema: Schema, name: str, values: np.ndarray | list[Any]) -> list[fl
 
 
 @kernel
-def _finish(x: np.ndarray, time: np.ndarray, clock: int) -> None:
+def _finish(
+    x: np.ndarray, time: np.ndarray, clock: int, changes: np.ndarray, offsets: np.ndarray
+) -> None:
     for row in range(len(x)):
         for column in range(x.shape[1]):
             size = abs(x[row, column])
@@ -244,4 +268,6 @@ def _finish(x: np.ndarray, time: np.ndarray, clock: int) -> None:
         if not np.isfinite(time[row]):
             time[row] = np.nan
         elif clock >= 0:
-            x[row, clock], x[row, clock + 1] = hour_and_weekday(time[row])
+            x[row, clock], x[row, clock + 1] = hour_and_weekday(
+                local_time(Zone(changes, offsets), time[row])
+            )

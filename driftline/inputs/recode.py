@@ -41,6 +41,8 @@ class Recoder:
         new.commit()
         kinds = _kinds(new)
         self.changed = [name for name, kind in self._kinds.items() if kinds.get(name) != kind]
+        if old.time and old.timezone != new.timezone and old.time not in self.changed:
+            self.changed.append(old.time)
         self._lost: dict[str, set[int]] = {}  # by column, the rows in which it is now missing
         self._readable: set[str] = set()
 
@@ -74,7 +76,7 @@ class Recoder:
         if place is not None and place >= rows.x.shape[1]:  # no row with it has been served yet
             return np.full(rows.size, np.nan)
         cells = rows.time if place is None else rows.x[:, place]
-        if name not in self.changed:
+        if name not in self.changed or (place is None and name == self.schema.time):
             return cells
         distinct, places = np.unique(cells, return_inverse=True)
         converted = np.full(len(distinct), np.nan)

@@ -1,6 +1,7 @@
 """The columns seen so far, their kinds and their category codes."""
 
 from collections.abc import Callable, Sequence
+from hashlib import blake2b
 from typing import Any
 
 from driftline.core.limits import MAX_CATEGORIES, MAX_FEATURES, MAX_TEXT
@@ -11,6 +12,7 @@ from driftline.inputs.values import BadValue, as_key, as_text
 from driftline.state import schema
 
 OTHER = "(other)"  # stands for every category past the limit
+FIRST_CATEGORIES = 64  # of a column; values with spaces after so many are also read as words
 _KIND_NAMES: dict[int, Any] = {NUMERIC: "numeric", CATEGORICAL: "categorical", CLOCK: "clock"}
 
 
@@ -38,11 +40,16 @@ class Schema:
             self.ignored[options.target] = "the target"
         self.numeric: dict[str, int] = {}  # name: place
         self.coded: dict[str, tuple[int, dict[str, int]]] = {}  # name: place, codes by key
+        self.timezone = options.timezone
+        # Columns with words, and the text of each cell past the limit that this call has brought.
+        self._wordy: dict[str, None] = {}
+        self._past_limit: dict[float, str] = {}
         self._undo: list[Callable[[], object]] = []
 
     def layout(self, width: int | None = None, classes: Sequence[Any] = ()) -> Layout:
         names, kinds = tuple(self.names[:width]), tuple(self.kinds[:width])
-        return Layout(names, kinds, len(classes), tuple(self.categories[:width]), tuple(classes))
+        values = tuple(self.categories[:width])
+        return Layout(names, kinds, len(classes), values, tuple(classes), timezone=self.timezone)
 
     def knows(self, name: str) -> bool:
         return (
@@ -74,19 +81,45 @@ class Schema:
             self.ignored[name] = "a timestamp"
             self._undo.append(lambda: self.ignored.pop(name))
 
-    def code(self, name: str, value: Any) -> int:
+    def code(self, name: str, value: Any) -> float:
+        """Past the limit all share one code, and a fraction below a half tells them apart."""
         place, codes = self.coded[name]
-        key = as_key(value)
-        if key not in codes:
-            spellings = self.categories[place]
-            if len(spellings) > MAX_CATEGORIES:
-                return MAX_CATEGORIES
-            if len(spellings) == MAX_CATEGORIES:
-                key = value = OTHER
-            codes[key] = len(spellings)
-            spellings.append(as_text(value))
-            self._undo.append(lambda: (codes.pop(key), spellings.pop()))
-        return codes[key]
+        value = value[:MAX_TEXT] if isinstance(value, str) else value
+        key, spellings = as_key(value), self.categories[place]
+        if key in codes:
+            return codes[key]
+        if " " in key and len(spellings) >= FIRST_CATEGORIES:
+            self._wordy[name] = None
+        if len(spellings) <= MAX_CATEGORIES:
+            is_last = len(spellings) == MAX_CATEGORIES
+            known = OTHER if is_last else key
+            codes[known] = len(spellings)
+            spellings.append(OTHER if is_last else as_text(value))
+            self._undo.append(lambda: (codes.pop(known), spellings.pop()))
+            if not is_last:
+                return codes[key]
+        digest = blake2b(key.encode(errors="surrogatepass"), digest_size=5).digest()
+        code = MAX_CATEGORIES + (int.from_bytes(digest) >> 4) / 2**37
+        if name in self._wordy:
+            self._past_limit[code] = key
+        return code
+
+    @property
+    def has_words(self) -> bool:
+        return bool(self._wordy)
+
+    @property
+    def wordy(self) -> list[str]:
+        """The columns in which a cell may have words, in their order."""
+        return sorted(self._wordy.keys() & self.coded.keys(), key=lambda name: self.coded[name][0])
+
+    def text(self, name: str, code: float) -> str:
+        """The text of a cell of this call, if it is to be read as words."""
+        place = self.coded[name][0]
+        is_kept = code < MAX_CATEGORIES
+        text = self.categories[place][int(code)] if is_kept else self._past_limit.get(code, "")
+        is_free = code >= FIRST_CATEGORIES and " " in text
+        return text if is_free or self.declared.get(name) == "text" else ""
 
     def keep_categories(self, name: str, earlier: "Schema") -> None:
         """Give a column the codes that it had in another schema."""
@@ -110,6 +143,7 @@ class Schema:
 
     def commit(self) -> None:
         self._undo.clear()
+        self._past_limit.clear()
 
     def save(self, in_use: int) -> schema.Columns:
         return {
@@ -153,6 +187,9 @@ class Schema:
         elif self.kinds[place] == CATEGORICAL:
             codes = {as_key(text): code for code, text in enumerate(self.categories[place])}
             self.coded[self.names[place]] = place, codes
+            name, later = self.names[place], self.categories[place][FIRST_CATEGORIES:]
+            if self.declared.get(name) == "text" or any(" " in text for text in later):
+                self._wordy[name] = None
 
     def _drop_last(self) -> None:
         name = self.names.pop()

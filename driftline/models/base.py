@@ -1,11 +1,13 @@
 """What the engine asks of a model."""
 
+import math
 from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
 
 from driftline.core.component import Component
 from driftline.core.rows import Layout, Rows
+from driftline.core.sample import Sample
 from driftline.core.state import State, require
 
 
@@ -33,6 +35,10 @@ class Model(Component):
     # A model may write both of these when predicting; they are NaN where it did not.
     member_count: ClassVar[int] = 0  # each as wide as an answer, kept until the label is learned
     history_width: ClassVar[int] = 0  # single numbers, kept with the row for fits too
+    # Whether it gets history features though no entity was named. They are further columns,
+    # unless it has a `long_memory`: then it reads `Rows.entity_features`, and has `fit_long`.
+    takes_histories: ClassVar[bool] = False
+    long_memory: ClassVar[bool] = False
     tasks: ClassVar[tuple[str, ...]] = ("classify", "regress")
 
     def reset(self) -> None:
@@ -47,7 +53,13 @@ class Model(Component):
 
     def blank_rows(self, size: int = 0) -> Rows:
         """Rows with room for this model's answers, member predictions and history features."""
-        return Rows.blank(size, self.layout, self.member_count, self.history_width)
+        rows = Rows.blank(size, self.layout, self.member_count, self.history_width)
+        scores = np.full((size, self.score_width(self.layout)), np.nan, np.float32)
+        return rows._replace(model_scores=scores)
+
+    def score_width(self, layout: Layout) -> int:
+        """Of `Rows.model_scores`."""
+        return 0
 
     def grow(self, layout: Layout) -> None:
         """Make room for the columns and classes so far. There may be just one class."""
@@ -56,6 +68,13 @@ class Model(Component):
     def fit(self, training: Training) -> None:
         """Train a fresh model. Some classes may be absent from the rows."""
         self._learn_all(training.rows)
+
+    def fit_long(self, kept: list[Sample], serving: Self) -> None:
+        """After `fit` and the check, now and then: train on the long memory too."""
+
+    def long_fit_due(self, fitted_at: int) -> float:
+        """The count of labels at which `fit_long` is next wanted, given that at the last."""
+        return math.inf
 
     def predict(self, x: np.ndarray) -> np.ndarray:
         """[rows, layout.outputs] of class probabilities, or the number. Changes nothing."""

@@ -13,6 +13,8 @@ ABSENT = -30.0  # the score of a class that the training rows did not hold
 class BatchModel(Model):
     """Gives each class a share of one imagined row, so that none is called impossible."""
 
+    takes_histories = True
+
     def train(self, training: Training) -> None:
         raise NotImplementedError
 

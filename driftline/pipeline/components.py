@@ -1,15 +1,19 @@
 """The model, detector and policy that a user's options name."""
 
 from collections.abc import Collection
+from itertools import chain
 from typing import Any, NamedTuple
 
 from driftline import detectors, models, policies
+from driftline.core.budget import parse_bytes
 from driftline.core.component import Component, Registry
+from driftline.core.entities import named_keys
 from driftline.core.errors import SettingError
 from driftline.core.libraries import require_library
 from driftline.core.limits import MAX_WINDOW
 from driftline.core.options import Options
 from driftline.detectors import Detector
+from driftline.features.calendar import zone
 from driftline.models import Model
 from driftline.policies import Policy
 
@@ -91,6 +95,14 @@ def _checked(options: Options, parts: Components, has_time: bool = False) -> Com
         raise SettingError(f"window is above the limit of {MAX_WINDOW:,} rows")
     if options.task == "regress" and options.class_balance == "buffer":
         raise SettingError("class_balance needs classes, but task is regress")
+    parse_bytes(options.memory)
+    zone(options.timezone)
+    unused = {options.target, options.id_field, options.time}
+    unused |= {name for name, kind in options.columns.items() if kind in ("ignore", "time")}
+    for column in unused.intersection(chain(*named_keys(options.entities))):
+        raise SettingError(
+            f"{column!r} cannot be an entity: it is the target, the id, the time or ignored"
+        )
     if options.threshold is not None and options.metric != "accuracy":
         raise SettingError("give either a threshold or a metric to tune it for, not both")
     return parts

@@ -6,12 +6,15 @@ how callers cut their batches.
 """
 
 import math
+from typing import Any
 
 import numpy as np
 from msgspec import Struct
 
+from driftline.core.entities import Plan
 from driftline.core.options import Options
 from driftline.core.rows import Layout, Rows
+from driftline.features.histories import Histories
 from driftline.inputs.calls import SKIP, Call, Converter
 from driftline.inputs.convert import NO_ROWS, Batch
 from driftline.inputs.recode import Recoder
@@ -22,11 +25,13 @@ from driftline.pipeline.eventlog import EventLog
 from driftline.pipeline.events import Drift, LabelRequest, Notice
 from driftline.pipeline.guard import Guard
 from driftline.pipeline.join import IdIndex, Joined, ServedRows
+from driftline.pipeline.memory import Memory
 from driftline.pipeline.monitoring.diagnostics import Diagnostics
 from driftline.pipeline.monitoring.monitor import Monitor
 from driftline.pipeline.monitoring.recent import RecentRows
 from driftline.pipeline.monitoring.timeline import Timeline
-from driftline.pipeline.output import Answers, Predictions
+from driftline.pipeline.output import Answers, Predictions, ServedFeatures
+from driftline.pipeline.review import Backfill, review, wants_histories
 from driftline.pipeline.row_store import HISTORY
 from driftline.pipeline.steps import Steps
 from driftline.pipeline.training.fit import FitJob, FitResult
@@ -46,6 +51,7 @@ class _Run(Struct, gc=False):
     answers: Answers  # per row of the batch; widened when a class appears
     is_replay: bool = False  # `answers` are given
     position: int = 0  # of the next step
+    histories: list[ServedFeatures] | None = None  # if they are to be given with the answers
 
 
 class Engine:
@@ -58,13 +64,14 @@ class Engine:
         model = parts.model
         self.converter = Converter(options, model.tasks)
         self.layout = Layout()
-        self.ids = IdIndex(options, slack=ROWS_PER_CHECKPOINT)
         self.served = ServedRows(
             Rows.blank(0, self.layout, model.member_count, model.history_width)
         )
         labelled = Rows.blank(0, self.layout, 0, model.history_width)
         self.window = Window(labelled, parts.policy.window_span, options.warmup_size)
-        self.trainer = Trainer(options, parts, self.window)
+        self.memory = Memory(options, self.window, model.long_memory)
+        self.ids = IdIndex(options, self.memory.most_ids + ROWS_PER_CHECKPOINT)
+        self.trainer = Trainer(options, parts, self.window, self.memory)
         self.monitor = Monitor(parts.detector, options)
         self.decision = Decision(options)
         self.timeline = Timeline()
@@ -93,6 +100,10 @@ class Engine:
         return self.rows - self.labels - self.expired_rows
 
     @property
+    def max_pending(self) -> int:
+        return self.memory.max_pending(self.rows - self.labels)
+
+    @property
     def progress(self) -> Progress:
         times = self.counters["last_time"].item(), self.counters["label_time"].item()
         return Progress(self.rows, self.labels, *times)
@@ -107,47 +118,60 @@ class Engine:
         """
         first, size = self.rows, len(call.keys)
         served = recorded or (Answers.blank(size, self.layout.outputs) if size else _NO_ANSWERS)
+        histories: Any = [] if self.options.with_histories else None
         if steps is not None:
-            run = _Run(call.batch, steps, served)
+            run = _Run(call.batch, steps, served, histories=histories)
             try:
                 self._catch_up()
                 self._run(run)
             finally:
                 self.ids.name(call, run.answers, first, self.rows - first)
-            return Predictions(range(first, self.rows), run.answers, self._classes, [])
+            return Predictions(range(first, self.rows), run.answers, self._classes, [], histories)
         joined = self.ids.join(call, first)
         self.held[0].extend(joined.subjects)
         self.held[1].extend(joined.labels)
         if size or not self._can_hold(joined.labels):
-            served = self._run_held(call.batch, served, recorded is not None, joined)
+            served = self._run_held(call.batch, served, recorded is not None, joined, histories)
         if ids := joined.keys:
             self.ids.remember(joined, served, first)
         given = call.ids
         if len(ids) < size:
             kept = [place for place, key in enumerate(call.keys) if key is not SKIP]
             served, given = served.take(kept), given and [given[place] for place in kept]
+            histories = histories and [part.among(kept) for part in histories]
         if given is not None:
             ids = [key if type(key) is int else given[place] for place, key in enumerate(ids)]
         if len(joined.subjects) >= LARGE_CALL:
             self.observe()
-        return Predictions(ids, served, self._classes, call.rejected)
+        return Predictions(ids, served, self._classes, call.rejected, histories)
 
     def peek(self, batch: Batch, in_sequence: bool = True) -> Predictions:
         """What `process` would answer, with nothing stored. See `Model.peek`."""
         self._catch_up()
-        size, model = len(batch.x), self.trainer.versions.model
-        rows = Rows.blank(size, self.layout, model.member_count, model.history_width)
+        size, versions = len(batch.x), self.trainer.versions
+        rows = Rows(
+            *(
+                np.full((size, *f.shape[1:]), np.nan if f.dtype.kind == "f" else 0, f.dtype)
+                for f in self.served.rows
+            )
+        )
         rows.x[:] = batch.x[:, : self.layout.width]
+        if batch.words.shape[1] and self.layout.word_width:
+            rows.words[:] = batch.words
         times = np.append(self.progress.time, batch.time)  # a row without one has the last row's
         known = np.arange(1, size + 1) * ~np.isnan(batch.time)
         rows.time[:] = times[np.maximum.accumulate(known) if in_sequence else known]
         places = np.arange(size)
         rows.number[:] = self.rows + places * in_sequence
-        if size and self.trainer.versions.has_model:
-            model.peek(rows, in_sequence)
+        if size:
+            self.memory.histories.peek(rows, in_sequence)
+        if size and versions.has_model:
+            versions.model.peek(versions.inputs(rows), in_sequence)
         served, taken = Answers.blank(size, self.layout.outputs), (places, rows.y, places)
         step.record(rows, rows, 0, self.counters.copy(), taken, self._serving, served, False)
-        return Predictions([None] * size, served, self._classes, [])
+        features = [ServedFeatures(places, self.layout.plan, self._classes, rows.entity_features)]
+        histories = features if self.options.with_histories else None
+        return Predictions([None] * size, served, self._classes, [], histories)
 
     def observe(self) -> None:
         """Show what is new to the detectors. Their alarms are acted on at a checkpoint."""
@@ -174,6 +198,7 @@ class Engine:
                 self.log.add(LabelRequest(event.row, self.ids.ids_of(wanted)))
         trainer.observe(recent, findings.retrain_from)
         self.timeline.observe(recent)
+        self.memory.observe(self.labels)
         if self.diagnostics.size:
             self.diagnostics.observe(recent, findings)
 
@@ -222,12 +247,30 @@ class Engine:
             self.notify("Unpinned the model.")
             self.plan()
 
-    def grow(self, width: int) -> None:
+    def review(self) -> None:
+        """Look for entities if that is due. A pinned version keeps the histories that it has."""
+        memory, options, versions = self.memory, self.options, self.trainer.versions
+        if not memory.is_review_due(self.labels) or versions.pinned:
+            return
+        counts, plan, remarks = (memory.reviewed_at, self.labels), Plan(), list[str]()
+        if wants_histories(options, versions.model) and self.layout.width:
+            blocks, served = memory.labelled(self.labels), self.served.last(HISTORY)
+            plan, remarks = review(blocks, served, self.layout, options, versions.model, counts)
+        if plan != self.layout.plan:
+            self._follow(plan)
+        memory.note_review(self.labels)
+        if remarks:
+            self.notify(" ".join(remarks))
+
+    def grow(self, width: int, **changes: Any) -> None:
         """Make room for this many of the converter's columns, and for its classes."""
         targets, before = self.converter.targets, self.layout
-        self.layout = layout = self.converter.schema.layout(width, targets.classes)
+        kept: dict[str, Any] = {"plan": before.plan, "word_width": before.word_width} | changes
+        self.layout = layout = self.converter.schema.layout(width, targets.classes)._replace(**kept)
         for part in (self.served, self.window, self.trainer, self.timeline):
             part.grow(layout)
+        self.served.make_room_for_scores(self.trainer.versions.model.score_width(layout))
+        self.memory.grow(layout, self.served.rows)
         if layout.width != before.width:
             self.monitor.grow(layout)
         if layout.classes != before.classes:
@@ -241,10 +284,17 @@ class Engine:
         self.converter.use(recoder.schema)
         if not recoder.changed:
             return self.grow(self.layout.width)
-        self.layout = layout = recoder.schema.layout(None, self._classes)
+        words = self.layout.word_width
+        self.layout = layout = recoder.schema.layout(None, self._classes)._replace(word_width=words)
+
+        def recoded(rows: Rows) -> Rows:
+            return recoder(rows)._replace(entity_features=rows.entity_features[:, :0].copy())
+
         for store in (self.served, self.window):
-            store.rewrite(recoder, layout)
-        self.trainer.recode(recoder, layout)
+            store.rewrite(recoded, layout)
+        self.served.forget_scores()
+        self.memory.recode(recoded, layout, self.served.rows)
+        self.trainer.recode(recoded, layout)
         self.timeline = self.timeline.recoded(layout)
         self.monitor.detector.reset()
         self.monitor = Monitor(self.monitor.detector, self.options)
@@ -282,11 +332,17 @@ class Engine:
             self._run_held(NO_ROWS, _NO_ANSWERS, False, None)
 
     def _run_held(
-        self, batch: Batch, answers: Answers, is_replay: bool, joined: Joined | None
+        self,
+        batch: Batch,
+        answers: Answers,
+        is_replay: bool,
+        joined: Joined | None,
+        histories: list[ServedFeatures] | None = None,
     ) -> Answers:
         """Take the held steps, of which those that were `joined` just now are the last."""
         first, (subjects, labels), self.held = self.rows, self.held, ([], [])
         run = _Run(batch, Steps(np.array(subjects, np.int64), np.array(labels)), answers, is_replay)
+        run.histories = histories
         try:
             self._run(run)
         except BaseException:
@@ -306,6 +362,8 @@ class Engine:
         try:
             if not self.background_fits and self.trainer.schedule.request:  # it was interrupted
                 self._fit_if_wanted()
+            if run.batch.words.shape[1] > self.layout.word_width:
+                self.grow(self.layout.width, word_width=run.batch.words.shape[1])
             while run.position < len(steps.label):
                 self.guard.deliver()
                 why = self._run_segment(run)
@@ -328,12 +386,20 @@ class Engine:
         served.reserve(min(left, ROWS_PER_CHECKPOINT), self._new_rows)
         window.reserve(min(left, self._react_every), self._new_labels)
         run.answers = run.answers.widened(len(self.label_sums))
+        batch = run.batch.x, run.batch.time, run.batch.widths, run.batch.words
         stop, why, taken = step.match(
-            served.rows, served.count, self.counters, run.batch[:3], steps, start, codes, self._stop
+            served.rows, served.count, self.counters, batch, steps, start, codes, self._stop
         )
-        versions, (slots, labels, _) = self.trainer.versions, taken
+        versions, (slots, labels, places) = self.trainer.versions, taken
+        if len(slots) and self.layout.plan.entities:
+            self.memory.histories.run(served.rows, slots, labels)
+        if run.histories is not None and (asked := np.isnan(labels)).any():
+            features = served.rows.entity_features[slots[asked]]
+            run.histories.append(
+                ServedFeatures(places[asked], self.layout.plan, self._classes, features)
+            )
         if len(slots) and versions.has_model:
-            versions.model.run(served.rows, slots, labels)
+            versions.inputs.run(versions.model, served.rows, slots, labels)
         into = window.rows, window.count, self.counters
         rows, labelled = step.record(
             served.rows, *into, taken, self._serving, run.answers, run.is_replay
@@ -349,22 +415,47 @@ class Engine:
 
     def _checkpoint(self) -> None:
         self.observe()
-        if (excess := self.waiting - self.options.max_pending) > 0:
+        if (excess := self.waiting - self.max_pending) > 0:
+            option = "max_pending" if self.options.max_pending else "memory"
             if not self.expired_rows:
                 self.notify(
-                    f"More than {self.options.max_pending:,} rows wait for a label, so the oldest "
-                    "are dropped. Raise max_pending if their labels will still come."
+                    f"More than {self.max_pending:,} rows wait for a label, so the oldest "
+                    f"are dropped. Raise {option} if their labels will still come."
                 )
             self.served.expire(excess)
             self.expired_rows += excess
+        self.memory.keep_within(self.waiting, self.rows - self.labels, self.label_sums)
         if self._is_started:
+            self.review()
             self.decision.tune(self.window, self.labels)
             now, due = Moment(float(self.labels), self.counters["label_time"].item()), self._due
-            is_due = now.labels >= due.labels or now.time >= due.time
+            is_due = (
+                now.labels >= due.labels
+                or now.time >= due.time
+                or self.trainer.asks_long_fit(self.labels)
+            )
             if is_due or self.trainer.schedule.noticed is not None:
                 self.trainer.poll(now)
                 return self._fit_if_wanted()
         self._plan_segments()
+
+    def _follow(self, plan: Plan) -> None:
+        """Keep the histories of this plan, and give the stored rows its features."""
+        memory, layout = self.memory, self.layout._replace(plan=plan)
+        histories = Histories(layout, memory.histories)
+        labelled = memory.labelled(self.labels)
+        features = Backfill(histories, self.layout.plan, labelled, self.served.all())
+        del labelled
+
+        def refilled(rows: Any) -> Any:
+            return rows._replace(entity_features=features(rows))
+
+        for store in (self.served, self.window):
+            store.rewrite(refilled, layout)
+        self.served.forget_scores()
+        memory.follow(histories, refilled)
+        self.trainer.follow(refilled)
+        self.grow(layout.width, plan=plan)
 
     def _fit_if_wanted(self) -> None:
         """Fit now, unless that is the caller's job."""

@@ -10,6 +10,7 @@ import numpy as np
 from msgspec import Struct
 from msgspec.structs import astuple
 
+from driftline.core.arrays import padded
 from driftline.core.options import Options
 from driftline.core.rows import Rows
 from driftline.core.state import require, require_within
@@ -30,6 +31,13 @@ class ServedRows(RowStore):
         is_waiting = (rows.number[slots] == numbers) & (rows.labelled_at[slots] == WAITING)
         return np.where(is_waiting, slots, -1)
 
+    def make_room_for_scores(self, width: int) -> None:
+        """More classes need more room; under another plan `forget_scores` comes first."""
+        self.rows = self.rows._replace(model_scores=padded(self.rows.model_scores, width))
+
+    def forget_scores(self) -> None:
+        self.rows = self.rows._replace(model_scores=self.rows.model_scores[:, :0].copy())
+
     def expire(self, count: int) -> None:
         """Give up on the oldest rows that wait."""
         status = self.rows.labelled_at[: self.count]
@@ -43,7 +51,13 @@ class ServedRows(RowStore):
     def with_labelled(self, labelled: Rows) -> Rows:
         """These rows and the labelled ones, each once, in the order served."""
         served = self.all()
-        both = labelled, served._replace(member_predictions=served.member_predictions[:, :0])
+        both = (
+            labelled,
+            served._replace(
+                member_predictions=served.member_predictions[:, :0],
+                model_scores=served.model_scores[:, :0],
+            ),
+        )
         rows = Rows(*map(np.concatenate, zip(*both, strict=True)))
         return rows.take(np.unique(rows.number, return_index=True)[1])
 
@@ -65,9 +79,9 @@ class Joined(Struct, gc=False):
 
 
 class IdIndex:
-    def __init__(self, options: Options, slack: int) -> None:
-        # The engine decides which rows expire, and may exceed the limit by `slack` for a while.
-        self._most_waiting, self._memory = options.max_pending + slack, options.id_memory
+    def __init__(self, options: Options, most_waiting: int) -> None:
+        # The engine decides which rows expire, so `most_waiting` is at least its limit.
+        self._most_waiting, self._memory = most_waiting, options.id_memory
         self._most_early = options.max_early_labels
         self._waiting: OrderedDict[Id, int] = OrderedDict()  # id: row number
         self._recent: OrderedDict[Id, int] = OrderedDict()  # likewise

@@ -5,12 +5,13 @@ from typing import Any, cast
 
 import numpy as np
 
-from driftline.core.arrays import padded
+from driftline.core.arrays import enlarged, padded
 from driftline.core.rows import Layout, Rows
 from driftline.core.state import require, require_within
 from driftline.state import schema
 
 HISTORY = 4_096  # recent rows, and recent labels, that are always at hand
+SLACK, LARGE = 1.3, 50_000  # room in a large store, over the rows that it needs
 WAITING, EXPIRED, CLAIMED = -1, -2, -3  # `labelled_at` before a label is learned
 
 _SAVED_AS = {
@@ -25,6 +26,9 @@ _SAVED_AS = {
     "last_label": "last_label",
     "y": "label",
     "labelled_at": "labelled_at",
+    "entity_features": "entity_features",
+    "words": "words",
+    "model_scores": "model_scores",
 }
 
 
@@ -57,7 +61,9 @@ class RowStore:
             return
         keep = np.flatnonzero(self._needed(HISTORY + unobserved))
         wanted = len(keep) + room
-        capacity = self.rows.size if 3 * wanted <= 2 * self.rows.size else 2 * wanted
+        spare = min(wanted, max(int((SLACK - 1) * wanted), LARGE))
+        is_fit = wanted + spare // 2 <= self.rows.size <= wanted + 2 * spare + LARGE
+        capacity = self.rows.size if is_fit else wanted + spare
         moved = self._moved_predictions(keep, capacity, self.layout.outputs)
         self.rows, self.count = self.rows._replace(member_predictions=moved), len(keep)
         for name in Rows._fields:  # one at a time, so that the rows are never in memory twice
@@ -65,7 +71,9 @@ class RowStore:
             if old is moved:
                 continue
             if len(old) == capacity:
-                old[: self.count] = old[keep]
+                for start in range(0, self.count, LARGE):  # in pieces, as each is copied first
+                    part = keep[start : start + LARGE]
+                    old[start : start + len(part)] = old[part]
                 continue
             field = np.empty((capacity, *old.shape[1:]), old.dtype)
             np.take(old, keep, axis=0, out=field[: self.count], mode="clip")  # clip: no buffer
@@ -95,9 +103,10 @@ class RowStore:
         for name, field, model in zip(Rows._fields, rows, blank, strict=True):
             size = np.count_nonzero(waits) if name == "member_predictions" else rows.size
             if (field.dtype, field.shape) != (model.dtype, (size, *model.shape[1:])):
-                is_models = name in ("member_predictions", "history_features")
+                is_models = name in ("member_predictions", "history_features", "model_scores")
                 require(is_models, "stored rows have the wrong shape")
-                field, is_complete = np.full((size, *model.shape[1:]), np.nan, model.dtype), False
+                field = np.full((size, *model.shape[1:]), np.nan, model.dtype)
+                is_complete &= name == "model_scores"  # a row without them teaches a little less
                 rows = rows._replace(**{name: field})
         if not waits.all():
             predictions = np.empty((rows.size, *blank.member_predictions.shape[1:]), np.float32)
@@ -141,6 +150,8 @@ def widened(rows: Rows, layout: Layout) -> Rows:
         x=padded(rows.x, layout.width),
         answer=widened_answers(rows.answer, layout.outputs),
         member_predictions=padded(rows.member_predictions, layout.outputs),
+        entity_features=padded(rows.entity_features, len(layout.plan.names)),
+        words=enlarged(rows.words, (rows.size, layout.word_width)),
     )
 
 

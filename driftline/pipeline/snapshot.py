@@ -13,6 +13,8 @@ import numpy as np
 
 from driftline.core.options import Options
 from driftline.core.state import like, require, require_within
+from driftline.features.histories import loaded_plan
+from driftline.features.words import MAX_WORDS
 from driftline.inputs.recode import Recoder
 from driftline.pipeline.components import REGISTRIES, Components, reassemble
 from driftline.pipeline.engine import Engine
@@ -27,9 +29,17 @@ PRIMING_ROWS = 16_384  # the most that a new detector is shown; more than any lo
 # The options on which the saved state of a part depends, besides the part's own settings.
 _SCHEDULE = {"warmup_size", "active_warmup", "incremental_memory"}
 _DECISION = {"metric", "threshold", "positive"}
-_COLUMNS = {"columns", "time", "target", "id_field"}
+_COLUMNS = {"columns", "time", "target", "id_field", "timezone"}
 # Changing these changes no answer by itself, so it is not worth a notice.
-_BOUNDS = {"max_pending", "max_early_labels", "keep_versions", "check_rows", "verbose"}
+_BOUNDS = {
+    "memory",
+    "with_histories",
+    "max_pending",
+    "max_early_labels",
+    "keep_versions",
+    "check_rows",
+    "verbose",
+}
 _COUNTERS = ("rows", "labels", "dropped_labels", "last_label", "last_time", "label_time")
 
 
@@ -52,6 +62,7 @@ def save(engine: Engine, in_memory: bool = False) -> schema.State:
         "classes": engine.converter.targets.save(),
         "served_rows": engine.served.save(),
         "labelled_rows": engine.window.save(),
+        "memory": engine.memory.save(),
         "ids": engine.ids.save(engine.rows, layout.outputs),
         "counters": counters
         | {"expired_rows": engine.expired_rows, "label_sums": engine.label_sums},
@@ -128,6 +139,11 @@ def _fill(
     if recoder:
         engine.recode(recoder)
         remarks += recoder.remarks()
+    if (recoder and recoder.changed) or {"entities", "columns", "model"}.intersection(changes):
+        engine.memory.note_review(0)
+        if "model" in renewed and not trainer.versions.pinned:
+            trainer.versions.drop_all(engine.layout)
+        engine.review()
     trainer.refill(engine.served.all())
     if "model" in renewed:
         engine.guard.interruptibly(partial(rebuild.replace_model, trainer, engine.served, at))
@@ -160,6 +176,11 @@ def _read_durable(engine: Engine, saved: schema.State) -> bool:
     targets.load(saved["classes"], bool(has_labels))
     require_within(columns["in_use"], 0, len(columns["names"]) + 1, "the count of columns")
     engine.grow(columns["in_use"])
+    plan = loaded_plan(saved["memory"]["histories"]["plan"], engine.layout)
+    words = saved["served_rows"]["words"].shape[1]
+    require(words in (0, MAX_WORDS), "stored rows have the wrong shape")
+    engine.grow(columns["in_use"], plan=plan, word_width=words)
+    engine.memory.load(saved["memory"], engine.layout)
     engine.count_from({name: counters[name] for name in _COUNTERS}, counters["expired_rows"])
     engine.label_sums[:] = like(engine.label_sums, counters["label_sums"], "the sum of labels")
     has_features = engine.served.load(saved["served_rows"])

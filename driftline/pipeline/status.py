@@ -28,6 +28,11 @@ class Status(Struct):
     repeated_rows: int
     repeated_labels: int
     empty_columns: list[str]  # every value so far was missing
+    entities: list[str]  # whose histories are kept
+    keys: int  # that have a history
+    evicted_keys: int  # idle ones that made room
+    remembered_rows: int  # labelled, in the long memory
+    sampled_out_rows: int  # labelled, and dropped from it
 
 
 def status_of(engine: Engine) -> Status:
@@ -61,4 +66,9 @@ def status_of(engine: Engine) -> Status:
         repeated_rows=ids.repeated_rows,
         repeated_labels=ids.repeated_labels,
         empty_columns=sorted(engine.converter.schema.empty),
+        entities=[entity.name for entity in engine.layout.plan.entities if entity.columns],
+        keys=engine.memory.histories.keys,
+        evicted_keys=engine.memory.histories.evicted,
+        remembered_rows=len(engine.memory.long),
+        sampled_out_rows=engine.memory.long.dropped,
     )

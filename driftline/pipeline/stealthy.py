@@ -97,7 +97,7 @@ class Stealthy:
             engine, options = self.engine, self.options
             held = engine.held[0] and (engine.served.waiting(engine.held[0]) >= 0).sum()
             waiting, early = engine.waiting - int(held or 0), len(engine.ids.early)
-            return options.max_pending - waiting, options.max_early_labels - early
+            return engine.max_pending - waiting, options.max_early_labels - early
 
     @property
     def classes(self) -> list[Any]:

@@ -14,7 +14,7 @@ from driftline.pipeline.row_store import CLAIMED, WAITING
 MODEL, RUNNING_MEAN, STAND_IN = range(3)
 DONE, NEW_COLUMN, NEW_CLASS, CHECKPOINT = range(4)
 
-BatchArrays = tuple[np.ndarray, np.ndarray, np.ndarray]  # a Batch's x, time and widths
+BatchArrays = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]  # x, time, widths and words
 
 
 def new_counters() -> np.ndarray:
@@ -60,7 +60,7 @@ def match(
 
     Returns where and why it stopped, and per step taken its slot, label and row in the batch.
     """
-    x, time, widths = batch
+    x, time, widths, words = batch
     stop_rows, stop_labels, stop_time, started = stop
     totals = counters[0]
     rows, labelled = totals.rows, totals.labels
@@ -77,6 +77,8 @@ def match(
                 totals.last_time = time[subject]
             slot = count
             _store(pending, slot, x, subject, totals.last_time, rows)
+            for column in range(pending.words.shape[1]):
+                pending.words[slot, column] = words[subject, column] if words.shape[1] else 0
             count += 1
             rows += 1
         else:
@@ -187,6 +189,10 @@ def _store(rows: Rows, slot: int, x: np.ndarray, place: int, time: float, number
             rows.member_predictions[slot, member, k] = np.nan
     for column in range(rows.history_features.shape[1]):
         rows.history_features[slot, column] = np.nan
+    for column in range(rows.entity_features.shape[1]):
+        rows.entity_features[slot, column] = np.nan
+    for column in range(rows.model_scores.shape[1]):
+        rows.model_scores[slot, column] = np.nan
     rows.time[slot], rows.number[slot] = time, number
     rows.y[slot], rows.labelled_at[slot] = np.nan, WAITING
 
@@ -199,6 +205,10 @@ def _copy(source: Rows, at: int, target: Rows, to: int) -> None:
         target.answer[to, k] = source.answer[at, k]
     for column in range(source.history_features.shape[1]):
         target.history_features[to, column] = source.history_features[at, column]
+    for column in range(source.entity_features.shape[1]):
+        target.entity_features[to, column] = source.entity_features[at, column]
+    for column in range(source.words.shape[1]):
+        target.words[to, column] = source.words[at, column]
     target.time[to], target.number[to] = source.time[at], source.number[at]
     target.chosen[to], target.version[to] = source.chosen[at], source.version[at]
     target.last_label[to], target.y[to] = source.last_label[at], source.y[at]

@@ -49,6 +49,14 @@ class AutoPolicy(DDGDA, AdaptiveSchedule):
         self.review_at = FIRST_REVIEW
         self.known_drift = 0  # where the last drift began, as known when the last period did
 
+    @property
+    def is_adaptive(self) -> bool:
+        return self.period is None
+
+    @property
+    def is_unbounded(self) -> bool:
+        return self.window == AdaptiveSchedule.window
+
     def next_fit(self, last: Moment, needs_fit: bool) -> Moment:
         weighting = self.challenger != NONE and self.candidates[self.challenger].weighting
         if weighting == "forecast" and self.period is None:  # a forecast holds for one block

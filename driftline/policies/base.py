@@ -51,6 +51,16 @@ class Policy(Component):
         self.period_span = None if self.period is None else _positive_span(self.period, "period")
         super().__post_init__()
 
+    @property
+    def is_adaptive(self) -> bool:
+        """Whether the model may ask for fits of its own."""
+        return False
+
+    @property
+    def is_unbounded(self) -> bool:
+        """Whether a model with a long memory may train on rows from before the window."""
+        return False
+
     def next_fit(self, last: Moment, needs_fit: bool) -> Moment:
         """When the fit after the one at `last` is due, drift aside. Changes nothing.
 

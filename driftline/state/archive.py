@@ -13,9 +13,9 @@ import numpy as np
 
 from driftline.core.errors import DriftlineError, StateError
 from driftline.core.state import State, require
-from driftline.state import format1, schema
+from driftline.state import format1, format2, schema
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 _MANIFEST = "driftline.json"
 _MEMBER = "\0member"  # marks a value stored beside the manifest; no setting has such a key
 
@@ -87,9 +87,10 @@ def read(file: IO[bytes], allow_pickle: bool | None = False) -> State:
                 f"the saved state has format {manifest['format']}, and this driftline reads up to "
                 f"{FORMAT_VERSION}; upgrade driftline"
             )
-        state = (
-            format1.migrated(manifest["state"]) if manifest["format"] == 1 else manifest["state"]
-        )
+        require(manifest["format"] >= 1, "it has no format")
+        state: State = manifest["state"]
+        for migrated in (format1.migrated, format2.migrated)[manifest["format"] - 1 :]:
+            state = migrated(state)
         return state | {"format": manifest["format"]}
 
 

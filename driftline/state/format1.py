@@ -54,7 +54,7 @@ def migrated(state: State) -> Any:
     return _pipeline(state) if "loop" in state else _fit(state)
 
 
-def _pipeline(state: State) -> schema.State:
+def _pipeline(state: State) -> State:
     loop, options, settings = state["loop"], state["options"], state["settings"]
     trainer, monitor, timeline, log = (
         loop["trainer"],
@@ -175,7 +175,7 @@ def _rows(rows: State) -> Any:
     return _renamed(rows, _ROW_KEYS)
 
 
-def _model(model: State) -> schema.Model:
+def _model(model: State) -> State:
     (names, kinds, classes), kind = model["layout"], model["name"]
     trees, state = _model_state(kind, model["state"])
     return {

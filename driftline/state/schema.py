@@ -46,9 +46,12 @@ class Rows(TypedDict):
     last_label: np.ndarray
     label: np.ndarray
     labelled_at: np.ndarray
-    # These two are the serving model's, and are rebuilt with it.
+    entity_features: np.ndarray
+    words: np.ndarray
+    # These three are the serving model's, and are rebuilt with it.
     history_features: np.ndarray
     member_predictions: np.ndarray
+    model_scores: np.ndarray
 
 
 class Answers(TypedDict):
@@ -91,6 +94,7 @@ class Model(TypedDict):
     columns: list[str]  # as of its last turn at serving
     kinds: list[int]
     classes: int
+    plan: Json
     seed: int
     trees: Json | None
     part: Any  # a Part
@@ -123,6 +127,20 @@ class Training(TypedDict):
     first_rows: Rows
     label_request: list[int]
     normaliser_rows: np.ndarray
+    long_fitted_at: int
+    long_tried_at: int
+
+
+class LongMemory(TypedDict):
+    blocks: list[dict[str, np.ndarray]]
+    added_labels: int
+    dropped_rows: int
+
+
+class Memory(TypedDict):
+    histories: Json  # plan, tables, word_weights and evicted_keys
+    long_memory: LongMemory
+    reviewed_at: int
 
 
 class Timeline(TypedDict):
@@ -143,6 +161,7 @@ class State(TypedDict):
     classes: Classes
     served_rows: Rows
     labelled_rows: Rows
+    memory: Memory
     ids: Ids
     counters: Counters
     events: Events
@@ -168,3 +187,4 @@ class Fit(TypedDict):
     policy: Part | None
     detector: Part | None
     first_rows: Rows | None
+    was_long: bool

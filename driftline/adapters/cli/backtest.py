@@ -1,6 +1,8 @@
 """`driftline backtest` and `driftline demo`."""
 
 from contextlib import ExitStack
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING
 
 import click
@@ -99,14 +101,18 @@ def _run(settings: Settings, table: "FileTable") -> "BacktestResult":
         writer = None
         if settings.predictions:
             output = stack.enter_context(atomic_write(settings.predictions))
-            writer = PredictionWriter(output, table.classes)
+            spool = None
+            if settings.with_histories:  # beside the output, which needs the room anyway
+                folder = Path(settings.predictions).resolve().parent
+                spool = Path(stack.enter_context(TemporaryDirectory(prefix=".", dir=folder)))
+            writer = PredictionWriter(output, table.classes, spool)
 
         def on_piece(piece: "Piece") -> None:
             if writer:
                 writer.write(table.places(piece.predictions.ids), piece.predictions)
             advance(len(piece.truth))
 
-        return backtest(
+        result = backtest(
             pieces,
             label_delay=settings.label_delay,
             beta=settings.beta,
@@ -116,6 +122,9 @@ def _run(settings: Settings, table: "FileTable") -> "BacktestResult":
             on_piece=on_piece,
             keep_predictions=False,
         )
+        if writer:
+            writer.finish()
+        return result
 
 
 def _refuse_durations_without_time(settings: Settings, table: "FileTable") -> None:

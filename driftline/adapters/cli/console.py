@@ -20,6 +20,7 @@ _HEADINGS = {
     "id": "id",
     "numeric": "numeric",
     "categorical": "categorical",
+    "text": "text",
     "ignore": "ignored",
 }
 _MOST_NAMES = 30
@@ -93,6 +94,6 @@ def _show_schema(table: "FileTable") -> None:
         for place, line in enumerate(lines):
             say(f"  {'' if place else heading:<12} {line}")
     task = ", or --task classify|regress" if table.target else ""
-    say(f"  To override: --columns NAME=numeric|categorical|time|ignore{task}")
+    say(f"  To override: --columns NAME=numeric|categorical|text|time|ignore{task}")
     for note in table.notes:
         say(f"Warning: {note}")

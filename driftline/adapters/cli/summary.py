@@ -28,6 +28,8 @@ def print_backtest(result: BacktestResult) -> None:
     speed = f"{result.rows:,} rows took {result.seconds:.2f} s."
     _print_verdict(wording.backtest_verdict(result), f"{wording.backtest_detail(result)} {speed}")
     _print_table(wording.scores(result))
+    if entities := result.stealthy.status().entities:
+        click.echo(printable(f"Entities: {', '.join(entities)}. To override: --entities") + "\n")
     _print_drifts(result.drifts, most=8)
     if failed := [fit for fit in result.fits if fit.outcome == "failed"]:
         count = wording.counted(len(failed), "fit")

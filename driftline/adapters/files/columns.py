@@ -8,10 +8,9 @@ import numpy as np
 import polars as pl
 
 from driftline.adapters.files.parsers import TIME, BooleanParser, NumberParser, Parser, TimeParser
-from driftline.adapters.files.profile import ColumnProfile, FileProfile, ParseStats
+from driftline.adapters.files.profile import ID_NAME, ColumnProfile, FileProfile, ParseStats
 from driftline.adapters.files.records import UNNAMED, name_key
 from driftline.core.errors import DataError
-from driftline.core.limits import MAX_TEXT
 from driftline.inputs.values import epoch_seconds
 
 Converter = Callable[[pl.Series], pl.Series]
@@ -19,7 +18,6 @@ Converter = Callable[[pl.Series], pl.Series]
 FEW_VALUES = 20  # this and the shares below are rules of thumb
 TIME_NAMES = {"time", "timestamp", "date", "datetime", "ts", "eventtime"}
 _UNIX, _SECONDS = "Unix time", "seconds"
-_ID_NAME = re.compile(r"(?i:(^|[\W_])(id|uuid|guid|key|index|idx|row)$|^unnamed)|[a-z]I[dD]$")
 _TIME_NAME = re.compile(r"(?i)(^|[\W_])(time|date|datetime|timestamp|epoch|ts|at)([\W_]m?s)?$")
 _NOUNS: dict[type, str] = {
     NumberParser: "a number",
@@ -37,7 +35,7 @@ def as_text(cells: pl.Series) -> pl.Series:
 
 class Column(NamedTuple):
     name: str
-    kind: str  # numeric, categorical, time, target, id, ignore or empty
+    kind: str  # numeric, categorical, text, time, target, id, ignore or empty
     remark: str = ""
     convert: Converter = as_text
     stats: ParseStats | None = None
@@ -57,6 +55,8 @@ class TypeInferrer:
             return Column(name, "ignore", "on request")
         if declared == "categorical":
             return self.categories(profile)
+        if declared == "text":
+            return Column(name, "text")
         if declared == "numeric":
             return self.numbers(profile)
         if declared == "time":
@@ -71,9 +71,6 @@ class TypeInferrer:
         return self._infer(profile)
 
     def categories(self, profile: ColumnProfile) -> Column:
-        if cell := profile.too_long:
-            problem = f"column {profile.name!r} holds more than {MAX_TEXT:,} characters"
-            raise self._source.error(f"{problem}; {_advice(profile, 'ignore')}", cell.line)
         return Column(profile.name, "categorical")
 
     def numbers(self, profile: ColumnProfile) -> Column:
@@ -195,8 +192,9 @@ def _id_reason(profile: ColumnProfile) -> str | None:
     if numbers and numbers[0].consecutive:
         return "it counts the rows"
     is_text = all(stats.share < 0.5 for stats in profile.parse_stats)
-    is_named = _ID_NAME.search(profile.name) and (not numbers or numbers[0].whole)
-    if (is_text or is_named) and sample.n_unique() >= 0.99 * len(sample):
+    is_named = ID_NAME.search(profile.name) and (not numbers or numbers[0].whole)
+    has_words = sample.dtype == pl.String and 2 * sample.str.contains(r"\S \S").sum() > len(sample)
+    if ((is_text and not has_words) or is_named) and profile.is_unique:
         return "every row has its own value"
     return None
 

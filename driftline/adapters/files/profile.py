@@ -1,5 +1,6 @@
 """One pass over a whole file, to learn which parsers fit each column before any row is used."""
 
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -12,8 +13,9 @@ from driftline.adapters.files.parsers import BooleanParser, NumberParser, Parser
 from driftline.adapters.files.records import name_key
 from driftline.adapters.files.source import LINE, InputFile, cells_of
 from driftline.adapters.settings import Settings
-from driftline.core.limits import MAX_CLASSES, MAX_FEATURES, MAX_TEXT
+from driftline.core.limits import MAX_CLASSES, MAX_FEATURES
 
+ID_NAME = re.compile(r"(?i:(^|[\W_])(id|uuid|guid|key|index|idx|row)$|^unnamed)|[a-z]I[dD]$")
 SAMPLE_ROWS = 5_000
 
 
@@ -82,7 +84,13 @@ class ColumnProfile:
         self.sample = pl.Series()  # its first cells that are not empty
         self.disagreement: dict[tuple[Parser, Parser], Cell] = {}
         self.first: Cell | None = None
-        self.too_long: Cell | None = None
+        # Of the cells with the least hashes: a sample that has all the repeats of its values.
+        self._least_hashes = pl.Series(dtype=pl.UInt64)
+
+    @property
+    def is_unique(self) -> bool:
+        """Whether hardly a value comes twice in the whole file. Not known of plain numbers."""
+        return self._least_hashes.n_unique() >= 0.99 * len(self._least_hashes) > 0
 
     @property
     def is_empty(self) -> bool:
@@ -117,10 +125,9 @@ class ColumnProfile:
             self.labels |= dict.fromkeys(cells.drop_nulls().unique(maintain_order=True))
         self.parse_stats = self.parse_stats or list(map(ParseStats, self._parsers(cells)))
         self._count(cells, lines)
-        has_words = cells.dtype == pl.String and any(stats.failures for stats in self.parse_stats)
-        if has_words and not self.too_long:
-            for index in (cells.str.len_chars() > MAX_TEXT).arg_true()[:1]:
-                self.too_long = _cell(cells, lines, index)
+        if ID_NAME.search(self.name) or not any(stats.share > 0.5 for stats in self.parse_stats):
+            hashes = cells.drop_nulls().hash().bottom_k(SAMPLE_ROWS)
+            self._least_hashes = self._least_hashes.append(hashes).bottom_k(SAMPLE_ROWS)
 
     def _parsers(self, cells: pl.Series) -> list[Parser]:
         if self.dtype in (pl.Date, pl.Datetime):

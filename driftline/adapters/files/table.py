@@ -17,6 +17,7 @@ from driftline.adapters.files.records import name_key
 from driftline.adapters.files.source import LINE, InputFile, cells_of, open_source, piece_rows
 from driftline.adapters.files.target import infer_target
 from driftline.adapters.settings import Settings
+from driftline.core.entities import named_keys
 from driftline.core.errors import DataError
 
 _TOTAL = re.compile(r"(?i)(grand )?totals?:?|sum:?")
@@ -53,17 +54,22 @@ class FileTable:
 
     @property
     def features(self) -> list[str]:
-        return [c.name for c in self.columns.values() if c.kind in ("numeric", "categorical")]
+        return [
+            c.name for c in self.columns.values() if c.kind in ("numeric", "categorical", "text")
+        ]
 
     @property
     def options(self) -> dict[str, Any]:
         """The options of `Stealthy` that follow from the file."""
-        kinds = ("categorical", "ignore")
+        kinds = ("categorical", "text", "ignore")
         columns = {c.name: c.kind for c in self.columns.values() if c.kind in kinds}
         id_field = self.id or self._settings.id_field
         while id_field in (self.target, self.time, *self.features):
             id_field += "_"
-        chosen = {"target": self.target, "time": self.time, "id_field": id_field}
+        chosen: dict[str, Any] = {"target": self.target, "time": self.time, "id_field": id_field}
+        if keys := named_keys(self._settings.entities, self.columns):
+            found = ([str(self._named(name, "--entities")) for name in key] for key in keys)
+            chosen["entities"] = list(map("+".join, found))
         return {**chosen, "task": self.task, "columns": columns}
 
     def pieces(self) -> Iterator[pl.DataFrame]:

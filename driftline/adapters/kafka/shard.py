@@ -155,7 +155,10 @@ class Shard:
 
     def _capacity(self) -> Capacity:
         options, (rows, labels) = self.stealthy.options, self.stealthy.room()
-        size = min(SLICE_MESSAGES, (min(options.max_pending, options.max_early_labels) + 1) // 2)
+        size = min(
+            SLICE_MESSAGES,
+            (min(self.stealthy.engine.max_pending, options.max_early_labels) + 1) // 2,
+        )
         return Capacity(size, for_events=rows >= size, for_labels=labels >= size)
 
     def _poll_fits(self) -> bool:

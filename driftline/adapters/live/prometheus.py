@@ -26,6 +26,8 @@ _COUNTS = {
     "failed_fits",
     "expired_rows",
     "unmatched_labels",
+    "evicted_keys",
+    "sampled_out_rows",
     "repeated_rows",
     "repeated_labels",
 }

@@ -9,7 +9,6 @@ from driftline.core.arrays import enlarged
 from driftline.core.jit import kernel
 from driftline.core.network import softmax
 from driftline.core.rows import Layout
-from driftline.core.state import require, require_within
 from driftline.features.history import CATEGORY_EFFECTS, HISTORY_WIDTH, LAST_LABEL
 from driftline.models.blend.buffer import MISSING, ReplayBuffer, categorical_inputs, usable_inputs
 from driftline.models.blend.gradient_boosting import BoostingParams, CompleteTrees, boost
@@ -68,14 +67,8 @@ class Booster(Member):
         self.set_trees(CompleteTrees(base, inputs[trees.inputs], trees.bounds, leaves, gains))
 
     def set_trees(self, trees: CompleteTrees) -> None:
-        base, inputs, bounds, leaves, gains = trees
-        (count, width), outputs = inputs.shape, self.layout.outputs
-        shapes = base.shape, bounds.shape, leaves.shape, len(gains) - HISTORY_WIDTH
-        expected = (outputs,), (count, width, 2), (count, width, outputs), self.layout.width
-        require(width.bit_count() == 1 and shapes == expected, "the trees have the wrong shape")
-        require_within(inputs, 0, len(gains), "a split's input")
-        require_within(gains, 0, np.inf, "an input's gain")
-        self.trees, self.adjustments = trees, np.zeros_like(leaves)
+        trees.check(HISTORY_WIDTH + self.layout.width, self.layout.outputs)
+        self.trees, self.adjustments = trees, np.zeros_like(trees.leaves)
         self.grow(self.layout)
 
     def run(self, steps: MemberSteps, buffer: ReplayBuffer) -> None:
@@ -121,7 +114,7 @@ def _run(
     for i in range(len(x)):
         label, slot = steps.labels[i], steps.slots[i]
         if not follows_its_prediction(steps, i):
-            _find_leaves(trees, x, i, nodes)
+            find_leaves(trees, x, i, nodes)
             last = x[i, LAST_LABEL] if from_last and x[i, LAST_LABEL] != MISSING else 0.0
             for k in range(outputs):
                 score = shift = 0.0
@@ -148,7 +141,7 @@ def _run(
 
 
 @kernel(inner=True)
-def _find_leaves(trees: CompleteTrees, x: np.ndarray, i: int, nodes: np.ndarray) -> None:
+def find_leaves(trees: CompleteTrees, x: np.ndarray, i: int, nodes: np.ndarray) -> None:
     """Walk all trees a level at a time, so that their loads overlap."""
     inputs, bounds = trees.inputs, trees.bounds
     width, level = inputs.shape[1], 1

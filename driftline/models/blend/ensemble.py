@@ -51,10 +51,18 @@ class OnlineEnsemble(Stateful):
             member.grow(layout)
 
     def run(
-        self, boosters: list[Booster], rows: Rows, slots: np.ndarray, labels: np.ndarray
+        self,
+        boosters: list[Booster],
+        rows: Rows,
+        slots: np.ndarray,
+        labels: np.ndarray,
+        is_resting: bool = False,
     ) -> None:
-        """Cut the steps into batches that fit the history, and that end where a refresh is due."""
-        start, members = 0, [*boosters, *self.members]
+        """Cut the steps into batches that fit the history, and that end where a refresh is due.
+
+        While it rests, it only keeps the newest rows, so that it can take up again at once.
+        """
+        start, members = 0, [] if is_resting else [*boosters, *self.members]
         while start < len(slots):
             stop, wait = min(start + MAX_BATCH, len(slots)), self.buffer.until_refresh
             if wait <= stop - start:
@@ -64,9 +72,13 @@ class OnlineEnsemble(Stateful):
             self._advance(self.history, members, rows, slots[start:stop], labels[start:stop])
             if self.history.count == due:
                 self.buffer.refresh(boosters[0].trees.gains)
-                for member in self.members:
-                    member.refresh(self.buffer)
+                if not is_resting:
+                    self.refresh_members()
             start = stop
+
+    def refresh_members(self) -> None:
+        for member in self.members:
+            member.refresh(self.buffer)
 
     def peek(self, boosters: list[Booster], rows: Rows, in_sequence: bool) -> None:
         history, members = self.history, [*boosters, *self.members]
@@ -99,4 +111,5 @@ class OnlineEnsemble(Stateful):
         steps = MemberSteps(x, labels, known, slots, rows.member_predictions, classify, in_sequence)
         for member in members:
             member.run(steps, self.buffer)
-        self.mixer.run(steps, rows.answer, history.origin)
+        if members:
+            self.mixer.run(steps, rows.answer, history.origin)

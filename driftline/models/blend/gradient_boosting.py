@@ -10,21 +10,21 @@ from typing import NamedTuple
 import numpy as np
 
 from driftline.core.jit import kernel
-from driftline.core.state import new_record
+from driftline.core.state import State, new_record, require, require_within
+from driftline.models.base import saved_array
 from driftline.models.blend.buffer import MISSING
 from driftline.models.blend.member import Index
-from driftline.models.blend.tree_growing import BINS, DERIVATIVES, SPLIT, TreeWorkspace, grow_tree
+from driftline.models.blend.tree_growing import DERIVATIVES, SPLIT, TreeWorkspace, grow_tree
 
 # Tuned on the streams of docs/benchmarks.md.
-EDGE_SAMPLE = 512  # rows from which the bins' edges are taken
-ROW_SHARE, MIN_ROWS = 0.3, 400.0  # on which a tree's splits are chosen
+MIN_ROWS = 400.0  # on which a tree's splits are chosen
 HESSIAN_SHARE = 0.5  # in a row's chance, next to 1 for its gradient
-TREE_INPUTS, INPUTS_PER_EXTRA = 10, 16  # a tree's inputs on average, and one more for so many
+INPUTS_PER_EXTRA = 16  # a tree gets one more input for so many
 GAIN_SHARE, EVEN_SHARE = 0.85, 0.15  # of an input's chance: by its recent gain, and for all alike
 MAX_CHANCE, GAIN_DECAY = 0.85, 0.7
 CLASS_PRIOR = 0.1  # rows of each class, for the scores before any tree
 MAX_STEP = 1.5  # of a leaf, in log-probability
-HUBER_SHARE, MAX_ERROR = 0.7, 20  # of the mean error, in which each counts up to so many thresholds
+MAX_ERROR = 20  # thresholds of the loss, up to which an error counts in the mean error
 
 
 class BoostingParams(NamedTuple):
@@ -32,6 +32,11 @@ class BoostingParams(NamedTuple):
     depth: int
     rate: float
     ridge: float  # added to the hessian of every leaf
+    bins: int = 64  # a power of two, up to 256
+    edge_sample: int = 512  # rows from which the bins' edges are taken
+    row_share: float = 0.3  # on which a tree's splits are chosen
+    inputs: int = 10  # of a tree, on average
+    huber_share: float = 0.7  # the loss's threshold, over the mean error
 
 
 class CompleteTrees(NamedTuple):
@@ -42,6 +47,34 @@ class CompleteTrees(NamedTuple):
     bounds: np.ndarray  # [trees, leaves, 2] float32: above the first, up to the second, goes right
     leaves: np.ndarray  # [trees, leaves, outputs] float32
     gains: np.ndarray  # [inputs] the loss removed by the splits on each
+
+    def check(self, inputs: int, outputs: int) -> None:
+        count, width = self.inputs.shape
+        shapes = self.base.shape, self.bounds.shape, self.leaves.shape, len(self.gains)
+        expected = (outputs,), (count, width, 2), (count, width, outputs), inputs
+        require(width.bit_count() == 1 and shapes == expected, "the trees have the wrong shape")
+        require_within(self.inputs, 0, inputs, "a split's input")
+        require_within(self.gains, 0, np.inf, "an input's gain")
+
+
+def saved_trees(trees: CompleteTrees) -> State:
+    return {
+        "base_scores": trees.base,
+        "split_inputs": trees.inputs,
+        "split_bounds": trees.bounds,
+        "leaf_values": trees.leaves[..., : len(trees.base)],
+        "input_gains": trees.gains,
+    }
+
+
+def loaded_trees(saved: State) -> CompleteTrees:
+    return CompleteTrees(
+        base=saved_array(saved, "base_scores", np.float64),
+        inputs=saved_array(saved, "split_inputs", np.uint32, 2),
+        bounds=saved_array(saved, "split_bounds", np.float32, 3),
+        leaves=saved_array(saved, "leaf_values", np.float32, 3),
+        gains=saved_array(saved, "input_gains", np.float64),
+    )
 
 
 class BoostingState(NamedTuple):
@@ -62,7 +95,7 @@ def boost(
     rng: np.random.Generator,
 ) -> CompleteTrees:
     """Fit `targets`, [outputs, rows], of which a single output is a number."""
-    edges, width = _edges(x, categorical), 1 << params.depth
+    edges, width = _edges(x, categorical, params), 1 << params.depth
     work = _workspace(x, edges, categorical, width)
     base, unit, state = _start(targets, weights, width)
     splits = np.zeros((params.rounds, width), SPLIT)
@@ -70,8 +103,8 @@ def boost(
     rows, inputs = np.empty(len(x) + 1, np.uint32), np.empty(len(edges), np.uint32)
     huber = 1.0
     for tree, draws in enumerate(rng.random((params.rounds, len(edges) + 1))):
-        row_count = _sample_rows(state, work.derivatives, huber, draws[-1], rows)
-        input_count = _sample_inputs(work.recent_gains, draws, inputs)
+        row_count = _sample_rows(state, work.derivatives, params, huber, draws[-1], rows)
+        input_count = _sample_inputs(work.recent_gains, params, draws, inputs)
         grow_tree(work, rows[:row_count], inputs[:input_count], params.ridge, splits[tree])
         if len(targets) > 1:
             _step_classes(state, work.nodes, params, leaves[tree])
@@ -107,16 +140,16 @@ def _start(
     return base, unit, state
 
 
-def _edges(x: np.ndarray, categorical: np.ndarray) -> np.ndarray:
-    """[inputs, BINS + 1]: bin b holds the values above edge b, up to the next.
+def _edges(x: np.ndarray, categorical: np.ndarray, params: BoostingParams) -> np.ndarray:
+    """[inputs, bins + 1]: bin b holds the values above edge b, up to the next.
 
     Missing values have the first bin, and the earliest codes one each.
     """
-    ordered = np.sort(x[:: len(x) // EDGE_SAMPLE | 1].T, axis=1)
-    edges = np.empty((len(ordered), BINS + 1), np.float32)
+    ordered, bins = np.sort(x[:: len(x) // params.edge_sample | 1].T, axis=1), params.bins
+    edges = np.empty((len(ordered), bins + 1), np.float32)
     edges[:, 0], edges[:, 1], edges[:, -1] = -np.inf, MISSING, np.inf
-    edges[:, 2:-1] = ordered[:, np.arange(1, BINS - 1) * ordered.shape[1] // (BINS - 1)]
-    edges[categorical, 2:-1] = np.arange(BINS - 2)
+    edges[:, 2:-1] = ordered[:, np.arange(1, bins - 1) * ordered.shape[1] // (bins - 1)]
+    edges[categorical, 2:-1] = np.arange(bins - 2)
     return edges
 
 
@@ -132,7 +165,7 @@ def _workspace(
         derivatives=np.empty(rows, DERIVATIVES),
         nodes=np.empty(rows, np.uint8),
         counted=np.empty(rows + 1, np.uint32),
-        histograms=np.empty((inputs, width, BINS), DERIVATIVES),
+        histograms=np.empty((inputs, width, edges.shape[1] - 1), DERIVATIVES),
         states=np.empty(2 * width, np.uint8),
         recent_gains=np.zeros(inputs),
         gains=np.zeros(inputs),
@@ -143,16 +176,21 @@ def _workspace(
 def _bin(x: np.ndarray, edges: np.ndarray, bins: np.ndarray) -> None:
     for i in range(len(x)):
         for j in range(x.shape[1]):
-            low, stride = 0, BINS // 2
+            low, stride = 0, edges.shape[1] // 2
             while stride:
                 low += stride * (x[i, j] > edges[j, Index(low + stride)])
                 stride >>= 1
             bins[j, i] = low
 
 
-@kernel(lean=True)
+@kernel(nogil=True, lean=True)
 def _sample_rows(
-    state: BoostingState, derivatives: np.ndarray, huber: float, mark: float, rows: np.ndarray
+    state: BoostingState,
+    derivatives: np.ndarray,
+    params: BoostingParams,
+    huber: float,
+    mark: float,
+    rows: np.ndarray,
 ) -> int:
     """Draw rows systematically by the size of one class's gradient, and weigh them up to match."""
     targets, answers, weights, sizes, _, hessians = state
@@ -172,7 +210,7 @@ def _sample_rows(
         )
         sizes[i] = (abs(gradient) + HESSIAN_SHARE * hessian) * weights[i]
         total += sizes[i]
-    density, count = max(ROW_SHARE * len(weights), MIN_ROWS) / total, 0
+    density, count = max(params.row_share * len(weights), MIN_ROWS) / total, 0
     for i in range(len(weights)):
         rows[Index(count)] = i
         mark += min(sizes[i] * density, 1.0)
@@ -184,9 +222,11 @@ def _sample_rows(
 
 
 @kernel(lean=True)
-def _sample_inputs(gains: np.ndarray, draws: np.ndarray, inputs: np.ndarray) -> int:
+def _sample_inputs(
+    gains: np.ndarray, params: BoostingParams, draws: np.ndarray, inputs: np.ndarray
+) -> int:
     """All inputs at first; then mostly those with recent gains, which fade as they are drawn."""
-    total, count, wanted = 0.0, 0, TREE_INPUTS + len(gains) // INPUTS_PER_EXTRA
+    total, count, wanted = 0.0, 0, params.inputs + len(gains) // INPUTS_PER_EXTRA
     for j in range(len(gains)):
         total += math.sqrt(gains[j])
     for j in range(len(gains)):
@@ -198,7 +238,7 @@ def _sample_inputs(gains: np.ndarray, draws: np.ndarray, inputs: np.ndarray) -> 
     return count
 
 
-@kernel(lean=True)
+@kernel(nogil=True, lean=True)
 def _step_classes(
     state: BoostingState, nodes: np.ndarray, params: BoostingParams, leaves: np.ndarray
 ) -> None:
@@ -227,7 +267,7 @@ def _step_classes(
             answers[k, i] /= totals[i]
 
 
-@kernel(lean=True)
+@kernel(nogil=True, lean=True)
 def _step_number(
     state: BoostingState,
     nodes: np.ndarray,
@@ -250,4 +290,4 @@ def _step_number(
         leaves[leaf, 0] = params.rate * sums[leaf].gradient / (sums[leaf].hessian + params.ridge)
     for i in range(len(nodes)):
         answers[0, i] += leaves[nodes[i], 0]
-    return max(HUBER_SHARE * total_error / len(nodes), 1e-6)
+    return max(params.huber_share * total_error / len(nodes), 1e-6)

@@ -1,6 +1,7 @@
 """What the blend asks of a member, and the steps that it hands over."""
 
 import math
+from collections.abc import Iterator
 from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
@@ -53,6 +54,16 @@ class Member(Stateful):
 
     def run(self, steps: MemberSteps, buffer: ReplayBuffer) -> None:
         raise NotImplementedError
+
+
+def up_to_every(every: int, known: int, labels: np.ndarray) -> Iterator[tuple[slice, bool]]:
+    """Runs of steps, and whether each ends where the count of labels is a multiple of `every`."""
+    start, first = 0, every - known % every
+    if first <= len(labels):
+        for last in np.flatnonzero(labels == labels)[first - 1 :: every].tolist():
+            yield slice(start, start := last + 1), True
+    if start < len(labels):
+        yield slice(start, None), False
 
 
 def inputs_of(rows: Rows, slots: np.ndarray) -> np.ndarray:

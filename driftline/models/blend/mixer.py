@@ -144,24 +144,39 @@ def _update(
     steps: MemberSteps,
     i: int,
 ) -> None:
-    """One step of the filter, for a loss with this slope and curvature along the direction."""
     (weights, covariance, counters), (_, direction, gain) = kalman, work
-    for v in range(len(gain)):
-        gain[v] = 0
-    for u in range(len(gain)):
-        for v in range(len(gain)):
-            gain[v] += covariance[u, v] * direction[u]
-    variance = 0.0
-    for v in range(len(gain)):
-        variance += gain[v] * direction[v]
-    shrink = 1 / (1 + curvature * max(variance, 0.0))
+    kalman_step(weights, covariance, direction, gain, slope, curvature)
     label_delay = min(max(np.float64(steps.x[i, LABEL_AGE]), 0.0), MAX_DELAY)
     settling = (steps.known[i] - counters[0].refitted_at) / SETTLING_LABELS
     process_noise = PROCESS_NOISE / (1 + label_delay / HALVING_DELAY)
     process_noise /= min(max(settling, 1.0), MAX_SETTLING) ** 3
     for u in range(len(gain)):
-        weights[u] += gain[u] * slope * shrink
-        for v in range(len(gain)):
-            covariance[u, v] -= gain[u] * gain[v] * (curvature * shrink)
         if covariance[u, u] < INITIAL_VARIANCE:
             covariance[u, u] += process_noise
+
+
+@kernel(inner=True)
+def kalman_step(
+    weights: np.ndarray,
+    covariance: np.ndarray,
+    direction: np.ndarray,
+    gain: np.ndarray,
+    slope: float,
+    curvature: float,
+) -> None:
+    """For a loss with this slope and curvature along the direction. `gain` is room to work in."""
+    for v in range(len(gain)):
+        gain[v] = 0
+    for u in range(len(gain)):
+        along = direction[u]
+        for v in range(len(gain)):
+            gain[v] += covariance[u, v] * along
+    variance = 0.0
+    for v in range(len(gain)):
+        variance += gain[v] * direction[v]
+    shrink = 1 / (1 + curvature * max(variance, 0.0))
+    for u in range(len(gain)):
+        own = gain[u]
+        weights[u] += own * slope * shrink
+        for v in range(len(gain)):
+            covariance[u, v] -= own * gain[v] * (curvature * shrink)

@@ -5,20 +5,32 @@ from typing import Literal, Self
 import numpy as np
 
 from driftline.core.rows import Layout, Rows
+from driftline.core.sample import Sample
 from driftline.core.state import State
 from driftline.features.history import HISTORY_WIDTH
-from driftline.models.base import Model, Training, saved_array
+from driftline.models.base import Model, Training
 from driftline.models.blend.booster import Booster
 from driftline.models.blend.ensemble import OnlineEnsemble, member_slices
-from driftline.models.blend.gradient_boosting import CompleteTrees
-from driftline.models.blend.member import MemberSteps, inputs_of
+from driftline.models.blend.gradient_boosting import loaded_trees, saved_trees
+from driftline.models.blend.long.corrector import FIRST_SCORE, score_width
+from driftline.models.blend.long.stage import REVIEW_EVERY, LongStage
+from driftline.models.blend.member import MemberSteps, inputs_of, up_to_every
+from driftline.models.blend.rule import RuleGuard
 
 # Tuned on the streams of docs/benchmarks.md.
 ENOUGH_ROWS = 6_000  # in a fit; beyond so many, light rows are thinned out
 MAX_OVERSAMPLING = 3  # how many times more often than its weight says a light row is kept
 
 Part = Literal[
-    "booster", "change", "prototypes", "neighbours", "network", "echo", "sequence", "context"
+    "booster",
+    "change",
+    "prototypes",
+    "neighbours",
+    "network",
+    "echo",
+    "sequence",
+    "context",
+    "rule",
 ]
 
 
@@ -26,7 +38,7 @@ class Blend(Model):
     """Memories of different lengths, weighed online by how each has done."""
 
     name = "auto"
-    online = True
+    online = takes_histories = long_memory = True
     member_count = max(at.stop for classes in (0, 2) for at in member_slices(classes).values())
     history_width = HISTORY_WIDTH
 
@@ -36,6 +48,7 @@ class Blend(Model):
         super().reset()
         self.boosters: list[Booster] = []
         self.ensemble: OnlineEnsemble | None = None  # only the version that serves has one
+        self.guard, self.long = RuleGuard(), LongStage()
 
     def start(self, layout: Layout, seed: int) -> Self:
         slices = member_slices(layout.classes)
@@ -48,6 +61,7 @@ class Blend(Model):
             booster.grow(layout)
         if self.ensemble:
             self.ensemble.grow(layout)
+        self.long.grow(layout)
 
     def fit(self, training: Training) -> None:
         rows = training.rows
@@ -55,49 +69,61 @@ class Blend(Model):
         x, noise = inputs_of(rows, slots), _noise(rows) if self.layout.classes else 0.0
         for booster in self.boosters:
             booster.fit(x, rows.y[slots], weights, noise)
+        if self.layout.classes > 1 and self.without != "rule":
+            self.guard.fit(rows)
+
+    def fit_long(self, kept: list[Sample], serving: Self) -> None:
+        self.long.fit(kept, serving.long, self.seed)
+
+    def long_fit_due(self, fitted_at: int) -> float:
+        return self.long.fit_due(fitted_at)
+
+    def score_width(self, layout: Layout) -> int:
+        return FIRST_SCORE + score_width(layout)
 
     def run(self, rows: Rows, slots: np.ndarray, labels: np.ndarray) -> None:
-        self.ensemble = self.ensemble or OnlineEnsemble(self.layout, self.seed, self.without)
-        self.ensemble.run(self.boosters, rows, slots, labels)
+        ensemble = self.ensemble or OnlineEnsemble(self.layout, self.seed, self.without)
+        self.ensemble, long = ensemble, self.long
+        if not long.serves:
+            ensemble.run(self.boosters, rows, slots, labels)
+            return self.guard.run(rows, slots, labels)
+        for steps, is_review_due in up_to_every(REVIEW_EVERY, ensemble.history.count, labels):
+            was_resting = long.is_short_resting
+            ensemble.run(self.boosters, rows, slots[steps], labels[steps], was_resting)
+            if not was_resting:
+                self.guard.run(rows, slots[steps], labels[steps])
+            long.run(rows, slots[steps], labels[steps])
+            if is_review_due:
+                long.review()
+                if was_resting and not long.is_short_resting:
+                    ensemble.refresh_members()
 
     def predict(self, x: np.ndarray) -> np.ndarray:
-        """Answers each row as if it were the next in the stream."""
+        """The short memory's answer to each row, as if it were the next in the stream."""
         rows = self.blank_rows(len(x))
         rows.x[:] = x
         if not self.ensemble:
             return self.checked_answers(rows)
         rows.number[:] = self.ensemble.history.arrays.numbers.max() + 1
-        self.peek(rows, in_sequence=False)
+        self.ensemble.peek(self.boosters, rows, in_sequence=False)
         return rows.answer
 
     def peek(self, rows: Rows, in_sequence: bool) -> None:
         ensemble = self.ensemble or OnlineEnsemble(self.layout, self.seed, self.without)
         ensemble.peek(self.boosters, rows, in_sequence)
+        steps = np.arange(rows.size), np.full(rows.size, np.nan)
+        self.guard.run(rows, *steps)
+        if self.long.serves:
+            self.long.run(rows, *steps)
 
     def fitted_trees(self) -> State:
-        return {
-            booster.name: {
-                "base_scores": booster.trees.base,
-                "split_inputs": booster.trees.inputs,
-                "split_bounds": booster.trees.bounds,
-                "leaf_values": booster.trees.leaves[..., : self.layout.outputs],
-                "input_gains": booster.trees.gains,
-            }
-            for booster in self.boosters
-        }
+        short = {booster.name: saved_trees(booster.trees) for booster in self.boosters}
+        return short | {"long": self.long.fitted_trees()}
 
     def set_fitted_trees(self, trees: State) -> None:
         for booster in self.boosters:
-            saved = trees.get(booster.name, {})
-            booster.set_trees(
-                CompleteTrees(
-                    base=saved_array(saved, "base_scores", np.float64),
-                    inputs=saved_array(saved, "split_inputs", np.uint32, 2),
-                    bounds=saved_array(saved, "split_bounds", np.float32, 3),
-                    leaves=saved_array(saved, "leaf_values", np.float32, 3),
-                    gains=saved_array(saved, "input_gains", np.float64),
-                )
-            )
+            booster.set_trees(loaded_trees(trees.get(booster.name, {})))
+        self.long.set_fitted_trees(trees["long"])
 
     def checked_answers(self, rows: Rows) -> np.ndarray:
         """The first booster's, as fitted: the ensemble stays the same whichever version serves."""
@@ -115,6 +141,8 @@ class Blend(Model):
     def succeed(self, previous: Self, unseen: Rows) -> None:
         """Takes the ensemble from `previous`, to which a rollback would hand it back."""
         self.ensemble, previous.ensemble = previous.ensemble, None
+        self.guard.lead = previous.guard.lead.copy()
+        self.long.succeed(previous.long)
         if self.ensemble:
             self.ensemble.mixer.note_refit(self.ensemble.history.count)
             steps = self._steps(unseen, unseen.y - self.ensemble.history.origin)
@@ -123,7 +151,13 @@ class Blend(Model):
 
     def state(self) -> State:
         boosters = {booster.name: booster.state() for booster in self.boosters}
-        return {**boosters, "ensemble": self.ensemble and self.ensemble.state()}
+        ensemble = self.ensemble and self.ensemble.state()
+        return {
+            **boosters,
+            "ensemble": ensemble,
+            "long": self.long.state(),
+            "guard": self.guard.state(),
+        }
 
     def restore(self, state: State) -> None:
         for booster in self.boosters:
@@ -131,6 +165,8 @@ class Blend(Model):
         if state["ensemble"] is not None:
             self.ensemble = OnlineEnsemble(self.layout, state["ensemble"]["seed"], self.without)
             self.ensemble.restore(state["ensemble"])
+        self.guard.load(state["guard"], self.layout.width, self.layout.classes)
+        self.long.restore(state["long"])
 
     def _steps(self, rows: Rows, labels: np.ndarray) -> MemberSteps:
         """For the boosters alone, with the history features as they were served."""

@@ -8,7 +8,6 @@ from driftline.core.jit import kernel
 from driftline.models.blend.member import Index
 
 # Tuned on the streams of docs/benchmarks.md.
-BINS = 64
 MIN_GAIN = 1e-3
 MIN_HESSIAN = 1 / 4  # on either side of a split, times the ridge
 RUNNER_UP_CREDIT = 0.02  # the share of its gain that an input is credited with, chosen or not
@@ -27,7 +26,7 @@ class TreeWorkspace(NamedTuple):
     derivatives: np.ndarray  # [rows] DERIVATIVES
     nodes: np.ndarray  # [rows] uint8: where each row is
     counted: np.ndarray  # [rows + 1] uint32
-    histograms: np.ndarray  # [sampled inputs, leaves, BINS] DERIVATIVES
+    histograms: np.ndarray  # [sampled inputs, leaves, bins] DERIVATIVES
     states: np.ndarray  # [2 * leaves] uint8
     recent_gains: np.ndarray  # [inputs]
     gains: np.ndarray  # [inputs] in all rounds
@@ -38,7 +37,7 @@ def grow_tree(
     work: TreeWorkspace, rows: np.ndarray, inputs: np.ndarray, ridge: float, splits: np.ndarray
 ) -> None:
     """Choose `splits` on the sampled rows and inputs, and put every row's leaf in `work.nodes`."""
-    nodes, states = work.nodes, work.states
+    nodes, states, bins = work.nodes, work.states, work.histograms.shape[2]
     for node in range(len(states)):
         states[node] = COUNTED if node == 1 else CLOSED
     for i in range(len(nodes)):
@@ -47,7 +46,7 @@ def grow_tree(
     while level < len(splits):
         _sum_level(work, level, rows, inputs)
         for node in range(level, 2 * level):
-            best, chosen, low, high, lighter = 0.0, 0, BINS, BINS, 0
+            best, chosen, low, high, lighter = 0.0, 0, bins, bins, 0
             for at in range(len(inputs) if states[node] else 0):
                 j = inputs[at]
                 gain, last, side = _best_split(
@@ -80,7 +79,7 @@ def _sum_level(work: TreeWorkspace, level: int, rows: np.ndarray, inputs: np.nda
     for at in range(len(inputs)):
         sums, bins = work.histograms[at], work.bins[inputs[at]]
         for node in range(Index(level), Index(2 * level)):
-            for b in range(BINS):
+            for b in range(sums.shape[1]):
                 sums[node, b].gradient = sums[node, b].hessian = 0
         for r in range(size):
             i = counted[r]
@@ -88,7 +87,7 @@ def _sum_level(work: TreeWorkspace, level: int, rows: np.ndarray, inputs: np.nda
             cell.gradient, cell.hessian = cell.gradient + row.gradient, cell.hessian + row.hessian
         for node in range(level, 2 * level):
             own, sibling, parent = sums[node], sums[node ^ 1], sums[node >> 1]
-            for b in range(BINS if work.states[node] == DERIVED else 0):
+            for b in range(len(own) if work.states[node] == DERIVED else 0):
                 own[b].gradient = parent[b].gradient - sibling[b].gradient
                 own[b].hessian = parent[b].hessian - sibling[b].hessian
 
@@ -97,13 +96,13 @@ def _sum_level(work: TreeWorkspace, level: int, rows: np.ndarray, inputs: np.nda
 def _best_split(histogram: np.ndarray, categorical: bool, ridge: float) -> tuple[float, int, int]:
     """The gain, the last bin that goes right, and 1 if the right is the lighter side."""
     gradient = hessian = 0.0
-    for b in range(BINS):
+    for b in range(len(histogram)):
         gradient += histogram[b].gradient
         hessian += histogram[b].hessian
     least, unsplit = MIN_HESSIAN * ridge, gradient * gradient / (hessian + ridge)
     best, last, lighter = unsplit + MIN_GAIN, -1, 0
     right_gradient = right_hessian = 0.0
-    for b in range(BINS - 1 if hessian > 2 * least else 0):
+    for b in range(len(histogram) - 1 if hessian > 2 * least else 0):
         if categorical:
             right_gradient = right_hessian = 0.0
         right_gradient += histogram[b].gradient

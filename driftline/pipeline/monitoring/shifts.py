@@ -57,7 +57,7 @@ def bin_numbers(values: np.ndarray, split: int) -> Binned:
 
 def bin_categories(codes: np.ndarray, split: int, spellings: Sequence[str]) -> Binned:
     """Name the categories whose shares moved the most, and pool the others."""
-    distinct, places = np.unique(codes, return_inverse=True)
+    distinct, places = np.unique(np.floor(codes), return_inverse=True)
     before, after = Binned(places, [""] * len(distinct), 0).shares(split)
     moved = np.abs(np.sqrt(after) - np.sqrt(before))
     known = int(np.count_nonzero(~np.isnan(distinct)))

@@ -4,6 +4,7 @@ import dataclasses
 import io
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Literal
 
 import msgspec
@@ -11,10 +12,12 @@ import numpy as np
 
 from driftline import policies
 from driftline.core.rows import Layout, Rows
+from driftline.core.sample import Sample
 from driftline.models import Model, Training
 from driftline.pipeline.events import Check
 from driftline.pipeline.row_store import loaded_rows, saved_rows
 from driftline.pipeline.training.check import objection, row_losses, truth_of
+from driftline.pipeline.training.model_inputs import ModelInputs, layout_to_fit
 from driftline.pipeline.training.normaliser import fit_normaliser
 from driftline.pipeline.training.supervision import NOT_SUPERVISED, Supervised
 from driftline.pipeline.training.versions import model_from_trees, restored_model, saved_model
@@ -37,6 +40,7 @@ class FitResult:
     model: Model | None = None
     policy: Policy | None = None
     supervision: Supervised = NOT_SUPERVISED
+    was_long: bool = False  # the long memory or new histories were due to be fitted on
 
     def to_bytes(self, allow_pickle: bool = False) -> bytes:
         detector, first_rows = self.supervision
@@ -53,6 +57,7 @@ class FitResult:
             "policy": parts.described(self.policy) if self.policy else None,
             "detector": detector,
             "first_rows": None if first_rows is None else saved_rows(first_rows),
+            "was_long": self.was_long,
         }
         return archive.to_bytes(saved, allow_pickle)
 
@@ -75,6 +80,7 @@ class FitResult:
                 model and (restored_model(model) or model_from_trees(model)),
                 policy if policy and parts.restore(policy, saved["policy"]) else None,
                 Supervised(saved["detector"], rows and loaded_rows(rows)),
+                saved["was_long"],
             )
 
 
@@ -92,6 +98,8 @@ class FitJob:
     weights: np.ndarray | None  # given where the rows were not the policy's to choose
     normaliser_rows: np.ndarray  # none, if the training rows are to be used
     supervise: Callable[[Rows, Layout], Supervised] | None
+    is_long: bool  # whether to fit on the long memory too
+    kept: list[Sample] | None  # the long memory, unless the policy alone chooses the rows
 
     def on(self, rows: Rows, weights: np.ndarray | None) -> "FitJob":
         """The fit of the model alone on other rows, with no check."""
@@ -102,13 +110,15 @@ class FitJob:
 
     def run(self) -> FitResult:
         try:
-            return self._run()
+            return dataclasses.replace(self._run(), was_long=self.is_long)
         except Exception as error:  # a user's model may raise anything, and serving must go on
             return self.failed(f"{type(error).__name__}: {error}")
 
     def failed(self, reason: str) -> FitResult:
         summary = reason.strip().partition("\n")[0][:500]
-        return FitResult(self.attempt, self.occasion.reason, "failed", summary)
+        return FitResult(
+            self.attempt, self.occasion.reason, "failed", summary, was_long=self.is_long
+        )
 
     def _run(self) -> FitResult:
         layout = self.occasion.layout
@@ -141,7 +151,10 @@ class FitJob:
                 result.outcome, result.summary = "rejected", problem
                 return result
         else:
-            _finite(model.checked_answers(self.rows.take(used[-1:])), (1, layout.outputs))
+            _finite(self._answers(model, self.rows.take(used[-1:])), (1, layout.outputs))
+        if self.is_long and model.long_memory:
+            chosen = Sample.of(self.rows, used)._replace(chance=1 / weights[used])
+            model.fit_long(self.kept or [chosen], self.serving)
         result.model, result.trained_through = model, int(self.arrivals[used].max())
         result.mean_label = (
             np.bincount(y.astype(np.int64), minlength=layout.classes) / len(y)
@@ -154,25 +167,33 @@ class FitJob:
 
     def _fitted(self, rows: Rows, weights: np.ndarray) -> Model:
         rows, weights = rows.take(weights > 0), weights[weights > 0]
-        reference = self.normaliser_rows if len(self.normaliser_rows) else rows.x
-        centre, scale = fit_normaliser(self.normaliser, reference)
+        layout = layout_to_fit(self.serving, self.occasion.layout)
+        rows = ModelInputs(layout, self.occasion.layout)(rows)
+        centre, scale = fit_normaliser(self.normaliser, rows.x)
+        if len(self.normaliser_rows):  # they have no history features
+            width = self.occasion.layout.width
+            centre[:width], scale[:width] = fit_normaliser(self.normaliser, self.normaliser_rows)
         seed = self.occasion.seed
-        model = self.serving.fresh().start(self.occasion.layout, seed)
+        model = self.serving.fresh().start(layout, seed)
         model.fit(Training(rows, weights / weights.mean(), centre, scale, seed))
         return model
 
     def _trial(self, rows: Rows, weights: np.ndarray) -> Callable[[Rows], np.ndarray]:
-        return self._fitted(rows, weights).checked_answers
+        return partial(self._answers, self._fitted(rows, weights))
+
+    def _answers(self, model: Model, rows: Rows) -> np.ndarray:
+        return model.checked_answers(ModelInputs(model.layout, self.occasion.layout)(rows))
 
     def _check(
         self, model: Model, held: np.ndarray, occasion: Occasion
     ) -> tuple[Check, str | None]:
         rows = self.rows.take(held)
         truth = truth_of(rows.y, occasion.layout.classes)
-        answers = _finite(model.checked_answers(rows), truth.shape)
+        answers = _finite(self._answers(model, rows), truth.shape)
         # On rows that the serving model has trained on, only what was served is a fair rival.
         has_seen = (self.arrivals[held] <= self.serving_through)[:, None]
-        rival = np.where(has_seen, rows.answer, self.serving.rival_answers(rows))
+        own = ModelInputs(self.serving.layout, occasion.layout)(rows)
+        rival = np.where(has_seen, rows.answer, self.serving.rival_answers(own))
         rival = np.where(np.isfinite(rival), rival, truth.mean(axis=0))
         loss, rival_loss = row_losses(answers, truth), row_losses(rival, truth)
         self.policy.record(occasion, loss, rival_loss)

@@ -1,6 +1,7 @@
 """Makes models from the stored rows: after a change of settings, or of the model's code."""
 
 import copy
+import dataclasses
 from collections.abc import Callable
 from functools import partial
 
@@ -11,6 +12,7 @@ from driftline.core.rows import Rows
 from driftline.models import Model
 from driftline.pipeline.join import ServedRows
 from driftline.pipeline.steps import interleave
+from driftline.pipeline.training.model_inputs import ModelInputs
 from driftline.pipeline.training.trainer import Progress, Trainer
 from driftline.pipeline.training.versions import Version
 
@@ -64,7 +66,7 @@ def _new_model(trainer: Trainer, served: ServedRows, at: Progress) -> Model:
     model = trainer.versions.model.fresh().start(trainer.layout, trainer.options.seed)
     if not model.online:
         return model
-    job, labelled = trainer.job(at), trainer.window.all()
+    job, labelled = dataclasses.replace(trainer.job(at), is_long=False), trainer.window.all()
 
     def fit(rows: Rows) -> Model | None:
         is_enough = rows.size >= trainer.options.warmup_size
@@ -81,9 +83,11 @@ def _replay(
     model: Model, rows: Rows, labelled: Rows, fit: Callable[[Rows], Model | None]
 ) -> tuple[Model, Rows]:
     """Answer and learn in the stream's order. Returns the model, and what it made of `rows`."""
-    blank = model.blank_rows(rows.size)
+    blank, layout = model.blank_rows(rows.size), model.layout
     rows = rows._replace(
-        member_predictions=blank.member_predictions, history_features=blank.history_features
+        member_predictions=blank.member_predictions,
+        history_features=blank.history_features,
+        model_scores=blank.model_scores,
     )
     scratch = rows._replace(answer=blank.answer)  # the answers that were served stand
     label_slots = np.searchsorted(rows.number, labelled.number)
@@ -93,12 +97,12 @@ def _replay(
     start = label_steps[0]  # as in the engine, a model begins with its first label
     for count in [int(share * labelled.size) for share in _FITS_AT if model.needs_fit]:
         stop = label_steps[count]
-        model.run(scratch, slots[start:stop], labels[start:stop])
+        ModelInputs(model.layout, layout).run(model, scratch, slots[start:stop], labels[start:stop])
         start, known = stop, _with_features(rows, labelled.take(slice(count)))
         if fitted := fit(known):
             fitted.succeed(model, known.take(slice(0)))
             model = fitted
-    model.run(scratch, slots[start:], labels[start:])
+    ModelInputs(model.layout, layout).run(model, scratch, slots[start:], labels[start:])
     return model, rows
 
 

@@ -87,6 +87,8 @@ class Supervision:
             features = np.full((rows.size, self.first_rows.rows.history_features.shape[1]), np.nan)
             if features.shape != rows.history_features.shape:  # another revision's
                 rows = rows._replace(history_features=features)
+            if rows.entity_features.shape[1] != len(layout.plan.names):  # another plan's
+                rows = rows._replace(entity_features=Rows.blank(rows.size, layout).entity_features)
             self.first_rows.append(widened(rows, layout))
 
     def load(self, first_rows: schema.Rows, request: list[int]) -> None:

@@ -1,6 +1,7 @@
 """Prepares the fits that the schedule asks for, and swaps in the models that pass."""
 
 import copy
+import dataclasses
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -11,6 +12,7 @@ from driftline.core.options import Options
 from driftline.core.rows import Layout, Rows
 from driftline.pipeline.components import Components
 from driftline.pipeline.events import Fit
+from driftline.pipeline.memory import Memory
 from driftline.pipeline.monitoring.recent import RecentRows
 from driftline.pipeline.training.fit import FitJob, FitResult
 from driftline.pipeline.training.normaliser import NormaliserMemory
@@ -20,6 +22,8 @@ from driftline.pipeline.training.versions import Version, Versions
 from driftline.pipeline.window import ClassBuffer, Window
 from driftline.policies import Moment, Occasion
 from driftline.state import parts, schema
+
+RETRY_GROWTH = 0.03  # of the labels, between two tries at a long fit; chosen by hand
 
 _CAUSES = {
     "warm-up": "at the end of the warm-up",
@@ -45,7 +49,9 @@ class Progress(NamedTuple):
 class Trainer:
     """Idle, or a fit is wanted (`wanted_fit`), which `install` answers. It only reads `window`."""
 
-    def __init__(self, options: Options, components: Components, window: Window) -> None:
+    def __init__(
+        self, options: Options, components: Components, window: Window, memory: Memory
+    ) -> None:
         self.options, self.window, self.policy = options, window, components.policy
         self.layout, blank = Layout(), window.last(0)
         self._buffer = ClassBuffer(blank, max(options.warmup_size // 2, 1))
@@ -53,6 +59,8 @@ class Trainer:
         self.supervision = Supervision(components.detector, blank)
         self.schedule = Schedule(options, components.model.needs_fit)
         self.versions = Versions(components.model, options)
+        self._remembered = memory
+        self._long_fitted_at = self._long_tried_at = 0  # counts of labels; 0 for a new plan
 
     @property
     def wanted_fit(self) -> int | None:
@@ -89,6 +97,18 @@ class Trainer:
             if self.schedule.open_drift(now, self.policy):
                 versions.set_obsolete(self.options.obsolete_model != "last_model")
             self.schedule.consider(now, self.policy, self._count_fresh)
+            if self.asks_long_fit(int(now.labels)):
+                self.schedule.ask("schedule", now)
+
+    def asks_long_fit(self, labels: int) -> bool:
+        """A period that the user has set is kept to, and the next fit will do."""
+        is_free = self._is_free and self.policy.is_adaptive and self.schedule.awaited != "warm-up"
+        return is_free and self._is_long_fit_due(labels)
+
+    def follow(self, refilled: Callable[[Rows], Rows]) -> None:
+        """There are other histories, which no model has been fitted on."""
+        self.rewrite_rows(refilled)
+        self._long_fitted_at = self._long_tried_at = 0
 
     def request_fit(self, now: Moment) -> None:
         if self.versions.pinned:
@@ -125,6 +145,9 @@ class Trainer:
             schedule.request or "request",
             getattr(serving, "name", type(serving).__name__),
         )
+        is_asked = schedule.request in ("request", None) and bool(self.layout.plan.entities)
+        is_long = is_asked or self._is_long_fit_due(at.labels)
+        has_kept = is_long and serving.long_memory and chosen is None and self.policy.is_unbounded
         return FitJob(
             attempt=schedule.attempt,
             normaliser=options.normaliser,
@@ -140,6 +163,8 @@ class Trainer:
             weights=None if chosen is None else np.ones(chosen.size),
             normaliser_rows=self._memory.matrix(self.layout.width),
             supervise=self.supervision.trainer(),
+            is_long=is_long,
+            kept=self._remembered.labelled(at.labels) if has_kept else None,
         )
 
     def install(self, result: FitResult, at: Progress) -> Fit:
@@ -165,6 +190,10 @@ class Trainer:
                 f"Version {versions.serving} took over, trained {_CAUSES[reason]} "
                 f"on {result.training_rows:,} rows."
             )
+        if result.was_long:
+            self._long_tried_at = at.labels
+            if model is not None or not versions.model.long_memory:
+                self._long_fitted_at = at.labels
         needs_model = versions.is_obsolete or (versions.model.needs_fit and not versions.has_fit)
         schedule.finish(model is not None, needs_model)
         rows, check = result.training_rows, result.check
@@ -176,6 +205,8 @@ class Trainer:
         result = job.failed(f"fewer than {least:,} labelled rows are stored")
         if self.versions.newest:  # with `active_warmup`, also before the warm-up has ended
             least = min(least, labelled.size)
+        if row < at.rows:  # an earlier version must not know what came later
+            job = dataclasses.replace(job, kept=None)
         known = job.rows.labelled_at <= row
         then = job.on(job.rows.take(known), None if job.weights is None else job.weights[known])
         for attempt in (then, job.on(labelled, np.ones(labelled.size))):
@@ -210,6 +241,8 @@ class Trainer:
             "first_rows": self.supervision.first_rows.save(),
             "label_request": self.supervision.request,
             "normaliser_rows": self._memory.save(),
+            "long_fitted_at": self._long_fitted_at,
+            "long_tried_at": self._long_tried_at,
         }
 
     def load(self, saved: schema.Training, schedule: schema.Part) -> bool:
@@ -218,6 +251,7 @@ class Trainer:
             self._buffer.load(saved["class_buffer"])
         self.supervision.load(saved["first_rows"], saved["label_request"])
         self._memory.load(saved["normaliser_rows"])
+        self._long_fitted_at, self._long_tried_at = saved["long_fitted_at"], saved["long_tried_at"]
         blank = copy.copy(self.schedule)
         is_restored = parts.restore(self.schedule, schedule)
         self.schedule = self.schedule if is_restored else blank
@@ -231,6 +265,13 @@ class Trainer:
     @property
     def _is_balanced(self) -> bool:
         return self.options.class_balance == "buffer" and self.layout.classes > 0
+
+    def _is_long_fit_due(self, labels: int) -> bool:
+        if not self.layout.plan.entities or labels < (1 + RETRY_GROWTH) * self._long_tried_at:
+            return False
+        return not self._long_fitted_at or labels >= self.versions.model.long_fit_due(
+            self._long_fitted_at
+        )
 
     def _count_fresh(self) -> int:
         if self._is_balanced and not self._buffer.is_full():

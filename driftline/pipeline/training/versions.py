@@ -11,9 +11,11 @@ from driftline.core.errors import SettingError
 from driftline.core.options import Options
 from driftline.core.rows import Layout, Rows
 from driftline.core.state import like, require
+from driftline.features.histories import loaded_plan
 from driftline.models import Model
 from driftline.pipeline.events import Check
 from driftline.pipeline.row_store import widened_answers
+from driftline.pipeline.training.model_inputs import ModelInputs, grown
 from driftline.state import parts, schema
 
 
@@ -32,6 +34,7 @@ class Versions:
 
     def __init__(self, model: Model, options: Options) -> None:
         self.model, self._layout = model, Layout()
+        self.inputs = ModelInputs(self._layout, self._layout)  # of the serving model
         self._most = options.keep_versions
         self._kept: dict[int, tuple[Version, Model]] = {}
         self.serving = self.newest = 0
@@ -65,7 +68,8 @@ class Versions:
     def grow(self, layout: Layout) -> None:
         self._layout = layout
         if self.has_model:
-            self.model.grow(layout)
+            self.model.grow(grown(self.model.layout, layout))
+        self.inputs = ModelInputs(self.model.layout if self.has_model else layout, layout)
         self.used = np.append(self.used, np.ones(layout.width - len(self.used), bool))
         self.mean_label = widened_answers(self.mean_label[None], layout.outputs)[0]
 
@@ -147,8 +151,10 @@ class Versions:
                 continue
             self._kept[version.version] = version, model
             if is_serving:
-                require(model.layout.shape == self._layout.shape, "the model does not fit")
-                self.model, model.layout = model, self._layout
+                own = grown(model.layout, self._layout)
+                is_alike = (own.shape, own.plan) == (model.layout.shape, model.layout.plan)
+                require(is_alike, "the model does not fit")
+                self.model, model.layout, self.inputs = model, own, ModelInputs(own, self._layout)
         numbers = [entry["version"] for entry in saved["kept"]]
         require(self.serving in numbers or not numbers, "the serving model is missing")
         return outdated
@@ -156,19 +162,21 @@ class Versions:
     def drop_all(self, layout: Layout) -> None:
         """No kept model fits the new settings. Their numbers are not used again."""
         self._kept, self._layout, self.model = {}, layout, self.model.fresh()
+        self.inputs = ModelInputs(layout, layout)
         self.used, self.serving = np.ones(layout.width, bool), 0
 
     def _take_over(
         self, version: Version, model: Model, unseen: Rows, row: int, previous: Model | None = None
     ) -> None:
-        if model.layout.shape != self._layout.shape:
-            model.grow(self._layout)
-        model.layout = self._layout
+        own = grown(model.layout, self._layout)
+        if (model.layout.shape, model.layout.plan) != (own.shape, own.plan):
+            model.grow(own)
+        model.layout, self.inputs = own, ModelInputs(own, self._layout)
         if model is not previous:
-            model.succeed(previous or self.model, unseen)
+            model.succeed(previous or self.model, self.inputs(unseen))
         self._kept[version.version] = version, model
         self.model, self.serving, self.since = model, version.version, row
-        self.used, self.is_obsolete = np.asarray(model.used_columns(), bool), False
+        self.used, self.is_obsolete = self.inputs.used_columns(model), False
 
 
 def saved_model(model: Model, in_memory: bool = False) -> schema.Model:
@@ -177,6 +185,7 @@ def saved_model(model: Model, in_memory: bool = False) -> schema.Model:
         "columns": list(model.layout.names),
         "kinds": list(model.layout.kinds),
         "classes": model.layout.classes,
+        "plan": model.layout.plan.save(),
         "seed": model.seed,
         "trees": None if in_memory else model.fitted_trees(),
         "part": model if in_memory else parts.described(model),
@@ -197,6 +206,7 @@ def model_from_trees(saved: schema.Model) -> Model | None:
 
 def _started(saved: schema.Model) -> Model:
     layout = Layout(tuple(saved["columns"]), tuple(saved["kinds"]), saved["classes"])
+    layout = layout._replace(plan=loaded_plan(saved["plan"], layout))
     model = parts.created(models.registry, saved["part"]).start(layout, saved["seed"])
     if saved["trees"] is not None:
         model.set_fitted_trees(saved["trees"])

@@ -1,0 +1,1 @@
+"""The default model on streams about many customers, shops or flights, with late labels."""
