@@ -8,7 +8,7 @@ from scipy.special import expit
 START, DAY = np.datetime64("2021-01-04T00:00:00"), 86_400
 
 
-def _times(days: np.ndarray) -> np.ndarray:
+def times(days: np.ndarray) -> np.ndarray:
     return START + (days * DAY).astype("timedelta64[s]")
 
 
@@ -41,7 +41,7 @@ def demand(rng: np.random.Generator, shops: int = 10, items: int = 25) -> pd.Dat
     )
     sold = rng.poisson(np.exp(log_mean) * rng.gamma(30, 1 / 30, len(day)))
     columns = {"shop": shop, "item": item + 100, "promotion": promotion, "target": sold * 1.0}
-    return pd.DataFrame({"time": _times(day), **columns})
+    return pd.DataFrame({"time": times(day), **columns})
 
 
 def ratings(rng: np.random.Generator, rows: int = 200_000) -> pd.DataFrame:
@@ -57,7 +57,7 @@ def ratings(rng: np.random.Generator, rows: int = 200_000) -> pd.DataFrame:
     )
     columns = {"user": user, "product": product, "genre": np.char.add("g", genre.astype(str))}
     return pd.DataFrame(
-        {"time": _times(day), **columns, "target": (2 * liking).round().clip(1, 10) / 2}
+        {"time": times(day), **columns, "target": (2 * liking).round().clip(1, 10) / 2}
     )
 
 
@@ -77,7 +77,7 @@ def stations(rng: np.random.Generator, count: int = 20) -> pd.DataFrame:
     pressure = rng.normal(1_000, 12, count)[station] + 5 * front + rng.normal(0, 4, len(hour))
     columns = {"station": np.char.add("s", station.astype(str)), "cloud": cloud.round(2)}
     return pd.DataFrame(
-        {"time": _times(hour / 24), **columns, "pressure": pressure.round(1), "target": degrees}
+        {"time": times(hour / 24), **columns, "pressure": pressure.round(1), "target": degrees}
     )
 
 
@@ -97,7 +97,7 @@ def bookings(rng: np.random.Generator, rows: int = 150_000) -> pd.DataFrame:
     )
     return pd.DataFrame(
         {
-            "time": _times(day),
+            "time": times(day),
             "guest": np.char.add("guest-", guest.astype(str)),
             "agent": agent,
             "hotel": np.char.add("h", hotel.astype(str)),
@@ -111,7 +111,7 @@ def bookings(rng: np.random.Generator, rows: int = 150_000) -> pd.DataFrame:
 
 
 def office(rng: np.random.Generator, days: int = 14) -> pd.DataFrame:
-    """Whether a room is in use, by the minute. The light almost decides it; the air follows slowly."""
+    """Whether a room is in use, by the minute. The light almost decides it; the air lags."""
     day, minute = np.indices((days, 1_440)).reshape(2, -1)
     rows = len(day)
 
@@ -130,7 +130,7 @@ def office(rng: np.random.Generator, days: int = 14) -> pd.DataFrame:
         "light": is_lit * (410 + 10 * slow[2]) + sun * rng.normal(1, 0.03, rows),
         "co2": 500 + 50 * slow[3] + rng.uniform(300, 1_200, days)[day] * breath,
     }
-    frame = pd.DataFrame({"time": _times(day + minute / 1_440), **columns, "target": is_used * 1})
+    frame = pd.DataFrame({"time": times(day + minute / 1_440), **columns, "target": is_used * 1})
     return frame.iloc[rng.integers(1_440) :].round(dict.fromkeys(columns, 2))
 
 

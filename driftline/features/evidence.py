@@ -11,6 +11,7 @@ BINS, STATIC_VALUES = 12, 32  # a model learns this much of a column without any
 ROWS_PER_VALUE = 20  # beyond so many, a value weighs no more
 CLEAR = 5.0  # standard errors
 STRONG, SMOOTH_SHARE = 0.1, 0.7  # a covariance; the share of it that neighbouring quantities keep
+LEAST_VALUES = 5  # that repeat about equally often; one common value, such as 0, shows nothing
 SCATTER_SHARE = 0.4
 TRACKED_CLASSES = 3
 
@@ -84,7 +85,7 @@ def likeness(codes: np.ndarray, values: np.ndarray) -> tuple[float, float, float
     centre = np.average(means, weights=weights)
     products += centre**2 - 2 * centre * means
     means -= centre
-    if not same.sum() or not next_to.sum():
+    if same.sum() ** 2 <= LEAST_VALUES * np.sum(same**2) or not next_to.sum():
         return 0.0, 0.0, np.inf
     # A mean of few rows is noisy; rare classes and other heavy tails scatter more still.
     noise = 2 * np.sum(same**2 / np.maximum(counts * (counts - 1.0), 1)) / same.sum() ** 2
@@ -101,12 +102,12 @@ def is_like_an_id(codes: np.ndarray, targets: np.ndarray, others: list[np.ndarra
     same, next_to, error = measures.T
     is_rough = (same - next_to > CLEAR * error) & (next_to < same / 2)
     is_smooth = (next_to > np.maximum(CLEAR * error, STRONG)) & (next_to > SMOOTH_SHARE * same)
-    is_decisive = (is_rough & (same - next_to > STRONG))[: len(targets)]
+    is_decisive = (is_rough & (same - next_to > STRONG / 2))[: len(targets)]
     return bool(is_decisive.any() or (is_rough.any() and not is_smooth.any()))
 
 
 def _fitted(inputs: np.ndarray, y: np.ndarray) -> np.ndarray:
-    """By least squares. Histories that foretell the opposite are an artefact of the fixed effects."""
+    """By least squares. A history that foretells the opposite is an artefact of fixed effects."""
     weights = np.linalg.solve(inputs @ inputs.T + np.eye(len(inputs)), inputs @ y)
     if weights.min() < 0:
         alone = np.maximum(inputs @ y, 0) / (np.square(inputs).sum(axis=1) + 1)

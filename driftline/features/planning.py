@@ -38,7 +38,7 @@ def planned(
 ) -> Plan:
     """What the present plan says of an entity stays while it fits, so that its histories go on.
 
-    `served` has the rows that wait, and the last ones.
+    `served` has the last rows that were answered.
     """
     rows, layout = search.rows, search.layout
     plan = _basis(search, keys, served)

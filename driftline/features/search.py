@@ -20,13 +20,12 @@ COMPARED_NUMBERS = 10
 LEAST_REPEATS = 0.01  # share of the rows whose key has come before
 LEAST_ID_VALUES = 8  # fewer whole numbers do not show whether their order means anything
 MANY_VALUES = 100  # an id with so many is an entity before any label shows it
-FIRST_GAIN, LATER_GAIN = 0.01, 0.0005  # shares of the labels' variance that a key must explain
+FIRST_GAIN, LATER_GAIN = 0.002, 0.0005  # shares of the labels' variance that a key must explain
 PAIR_MARGIN, KEEP_MARGIN = 1.2, 1.5  # a pair must gain so much more; a present key, so much less
-MAIN_GAIN = 0.1
+MAIN_GAIN, CYCLE_GAIN = 0.1, 0.01
 LEAST_CYCLE_SPAN = 90 * DAY
 PANEL_SHARE = 0.98  # of the rows, that are the only ones with their key at their time
-_ID_NAME = re.compile(r"(^|[_ .-])(id|key|code)$", re.IGNORECASE)
-_CAMEL_ID = re.compile(r"[a-z](Id|ID)$")
+ID_NAME = re.compile(r"(?i:(^|[\W_])(id|key|code)$)|[a-z]I[dD]$")
 
 
 class Search:
@@ -58,7 +57,7 @@ class Search:
         return int(self.codes(key).max()) + 1
 
     def gain(self, codes: np.ndarray, targets: np.ndarray) -> float:
-        """The share of the labels' variance that is explained; 0 unless clearly more than chance."""
+        """The share of the labels' variance that is explained; 0 unless clearly beyond chance."""
         explained = evidence.explained(codes, targets)
         products = (explained * targets).sum(axis=0)
         is_clear = products.sum() > CLEAR * np.sqrt(np.square(products).sum())
@@ -68,7 +67,7 @@ class Search:
         """The most useful first."""
         if not self._repeating:
             return []
-        ids, panel = self._ids(), self._panel()
+        ids, panel = self._ids({column for key in present for column in key}), self._panel()
         alone = {(c,): self.gain(self.codes((c,)), self.targets) for c in sorted({*ids, *panel})}
         many = sorted((k for k in alone if self.count(k) >= MANY_VALUES), key=self.count)[::-1]
         leading = sorted(alone, key=lambda key: -alone[key])[:MAX_PAIRED]
@@ -107,7 +106,7 @@ class Search:
             [evidence.ranked(np.bincount(days, y)[seen] / counts[seen]) for y in targets]
         )
         parts = parts[np.unique(days, return_index=True)[1][-len(seen) :]]
-        return any(self.gain(evidence.codes_of(part), daily) > FIRST_GAIN for part in parts.T)
+        return any(self.gain(evidence.codes_of(part), daily) > CYCLE_GAIN for part in parts.T)
 
     def ranks(self, column: int) -> np.ndarray:
         if column not in self._ranks:
@@ -127,12 +126,12 @@ class Search:
         least = max(LATER_GAIN, CLEAR**2 / self.rows.size)
         return [best[0]] if best and gains[best] > least else []
 
-    def _ids(self) -> list[int]:
+    def _ids(self, known: set[int]) -> list[int]:
         names, kinds = self.layout.names, self.layout.kinds
         ids = []
         for column in self._repeating:
             name, codes = names[column], self.codes((column,))
-            if kinds[column] == CATEGORICAL or _ID_NAME.search(name) or _CAMEL_ID.search(name):
+            if kinds[column] == CATEGORICAL or column in known or ID_NAME.search(name):
                 ids.append(column)
             elif self.count((column,)) >= LEAST_ID_VALUES:
                 others = [self.ranks(c) for c in self.numbers[:COMPARED_NUMBERS] if c != column]

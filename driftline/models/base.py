@@ -76,6 +76,9 @@ class Model(Component):
         """The count of labels at which `fit_long` is next wanted, given that at the last."""
         return math.inf
 
+    def load_long_kernels(self, rows: Rows) -> None:
+        """Load what will serve after `fit_long`, so that no real row has to wait for it."""
+
     def predict(self, x: np.ndarray) -> np.ndarray:
         """[rows, layout.outputs] of class probabilities, or the number. Changes nothing."""
         raise NotImplementedError

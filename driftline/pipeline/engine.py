@@ -6,15 +6,14 @@ how callers cut their batches.
 """
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from msgspec import Struct
 
-from driftline.core.entities import Plan
 from driftline.core.options import Options
 from driftline.core.rows import Layout, Rows
-from driftline.features.histories import Histories
 from driftline.inputs.calls import SKIP, Call, Converter
 from driftline.inputs.convert import NO_ROWS, Batch
 from driftline.inputs.recode import Recoder
@@ -31,7 +30,6 @@ from driftline.pipeline.monitoring.monitor import Monitor
 from driftline.pipeline.monitoring.recent import RecentRows
 from driftline.pipeline.monitoring.timeline import Timeline
 from driftline.pipeline.output import Answers, Predictions, ServedFeatures
-from driftline.pipeline.review import Backfill, review, wants_histories
 from driftline.pipeline.row_store import HISTORY
 from driftline.pipeline.steps import Steps
 from driftline.pipeline.training.fit import FitJob, FitResult
@@ -149,12 +147,7 @@ class Engine:
         """What `process` would answer, with nothing stored. See `Model.peek`."""
         self._catch_up()
         size, versions = len(batch.x), self.trainer.versions
-        rows = Rows(
-            *(
-                np.full((size, *f.shape[1:]), np.nan if f.dtype.kind == "f" else 0, f.dtype)
-                for f in self.served.rows
-            )
-        )
+        rows = self.served.blank(size)
         rows.x[:] = batch.x[:, : self.layout.width]
         if batch.words.shape[1] and self.layout.word_width:
             rows.words[:] = batch.words
@@ -249,16 +242,15 @@ class Engine:
 
     def review(self) -> None:
         """Look for entities if that is due. A pinned version keeps the histories that it has."""
-        memory, options, versions = self.memory, self.options, self.trainer.versions
-        if not memory.is_review_due(self.labels) or versions.pinned:
+        versions = self.trainer.versions
+        if versions.pinned or not self.memory.is_review_due(self.labels):
             return
-        counts, plan, remarks = (memory.reviewed_at, self.labels), Plan(), list[str]()
-        if wants_histories(options, versions.model) and self.layout.width:
-            blocks, served = memory.labelled(self.labels), self.served.last(HISTORY)
-            plan, remarks = review(blocks, served, self.layout, options, versions.model, counts)
+        plan, remarks = self.memory.review(self.labels, self.served.last(HISTORY), versions.model)
         if plan != self.layout.plan:
-            self._follow(plan)
-        memory.note_review(self.labels)
+            refilled = self.memory.follow(plan, self.labels, self.served.all())
+            self._rewrite_rows(refilled, self.layout._replace(plan=plan))
+            self.trainer.follow(refilled)
+            self.grow(self.layout.width, plan=plan)
         if remarks:
             self.notify(" ".join(remarks))
 
@@ -290,9 +282,7 @@ class Engine:
         def recoded(rows: Rows) -> Rows:
             return recoder(rows)._replace(entity_features=rows.entity_features[:, :0].copy())
 
-        for store in (self.served, self.window):
-            store.rewrite(recoded, layout)
-        self.served.forget_scores()
+        self._rewrite_rows(recoded, layout)
         self.memory.recode(recoded, layout, self.served.rows)
         self.trainer.recode(recoded, layout)
         self.timeline = self.timeline.recoded(layout)
@@ -315,6 +305,12 @@ class Engine:
     @property
     def _classes(self) -> list[object]:
         return self.converter.targets.classes
+
+    def _rewrite_rows(self, change: Callable[[Rows], Rows], layout: Layout) -> None:
+        for store in (self.served, self.window):
+            store.rewrite(change, layout)
+        self.served.forget_scores()
+        self.served.make_room_for_scores(self.trainer.versions.model.score_width(layout))
 
     def _can_hold(self, labels: list[float]) -> bool:
         _, stop_labels, stop_time, is_started = self._stop
@@ -424,7 +420,7 @@ class Engine:
                 )
             self.served.expire(excess)
             self.expired_rows += excess
-        self.memory.keep_within(self.waiting, self.rows - self.labels, self.label_sums)
+        self.memory.keep_within(self.rows, self.labels, self.waiting, self.label_sums)
         if self._is_started:
             self.review()
             self.decision.tune(self.window, self.labels)
@@ -438,24 +434,6 @@ class Engine:
                 self.trainer.poll(now)
                 return self._fit_if_wanted()
         self._plan_segments()
-
-    def _follow(self, plan: Plan) -> None:
-        """Keep the histories of this plan, and give the stored rows its features."""
-        memory, layout = self.memory, self.layout._replace(plan=plan)
-        histories = Histories(layout, memory.histories)
-        labelled = memory.labelled(self.labels)
-        features = Backfill(histories, self.layout.plan, labelled, self.served.all())
-        del labelled
-
-        def refilled(rows: Any) -> Any:
-            return rows._replace(entity_features=features(rows))
-
-        for store in (self.served, self.window):
-            store.rewrite(refilled, layout)
-        self.served.forget_scores()
-        memory.follow(histories, refilled)
-        self.trainer.follow(refilled)
-        self.grow(layout.width, plan=plan)
 
     def _fit_if_wanted(self) -> None:
         """Fit now, unless that is the caller's job."""

@@ -14,6 +14,7 @@ from driftline.state import schema
 # Chosen by hand.
 ADDED_AT_ONCE, BLOCK = 2_048, 16_384  # rows; the window holds the last 4,096 meanwhile
 MAX_ROWS = 500_000  # a fit draws a sample of its own, and gains little from more
+THINNED_SHARE = 0.97  # of the room, that is in use after rows were dropped
 WHOLE_SHARE = 0.3  # of the room, for the newest rows, which are all kept
 
 
@@ -43,17 +44,20 @@ class LongMemory:
 
     def thin(self, room: int, class_counts: np.ndarray, seed: int) -> None:
         room = min(room, MAX_ROWS)
-        while self.blocks and (size := len(self)) > room:
+        if len(self) <= room:
+            return
+        rates = [_rate(block, class_counts) for block in self.blocks]
+        while self.blocks and (size := len(self)) > THINNED_SHARE * room:
             newer = size - np.cumsum([block.size for block in self.blocks])
-            old = self.blocks[: max(int(np.sum(newer >= WHOLE_SHARE * room)), 1)]
-            rarity = [rarities(block.y, class_counts) for block in old]
-            rates = [np.max(block.chance / r) for block, r in zip(old, rarity, strict=True)]
-            at = int(np.argmax(rates))
-            chance = np.minimum(old[at].chance, rates[at] / 2 * rarity[at])
-            kept = old[at]._replace(chance=chance).take(draws_for(old[at].number, seed) < chance)
-            self.dropped += old[at].size - kept.size
-            self.blocks[at : at + 1] = [kept] * (kept.size > 0)
-            self._merge(at)
+            at = int(np.argmax(rates[: max(int(np.sum(newer >= WHOLE_SHARE * room)), 1)]))
+            block, rates[at] = self.blocks[at], rates[at] / 2
+            chance = np.minimum(block.chance, rates[at] * rarities(block.y, class_counts))
+            kept = block._replace(chance=chance).take(draws_for(block.number, seed) < chance)
+            self.blocks[at], self.dropped = kept, self.dropped + block.size - kept.size
+            if not kept.size:
+                del self.blocks[at], rates[at]
+            elif at and rates[at - 1] == rates[at] and self._merge(at):
+                del rates[at]
 
     def rewrite(self, change: Callable[[Sample], Sample]) -> None:
         for at, block in enumerate(self.blocks):  # one at a time, to spare memory
@@ -71,7 +75,14 @@ class LongMemory:
         self.added, self.dropped = int(saved["added_labels"]), int(saved["dropped_rows"])
         require(all(block.size for block in self.blocks), "the long memory has an empty block")
 
-    def _merge(self, at: int) -> None:
+    def _merge(self, at: int) -> bool:
+        """Join a block to the one before it, if both are small."""
         pair = self.blocks[max(at - 1, 0) : at + 1]
-        if len(pair) == 2 and pair[0].size + pair[1].size <= BLOCK:
+        if is_small := len(pair) == 2 and pair[0].size + pair[1].size <= BLOCK:
             self.blocks[at - 1 : at + 1] = [Sample.joined(pair)]
+        return is_small
+
+
+def _rate(block: Sample, class_counts: np.ndarray) -> float:
+    """The share of its common rows that a block has kept, as the nearest power of a half."""
+    return float(2 ** np.round(np.log2(np.max(block.chance / rarities(block.y, class_counts)))))

@@ -1,4 +1,4 @@
-"""What is remembered beyond the training window, and the budget that it shares with waiting rows."""
+"""What is remembered beyond the training window, and the budget it shares with waiting rows."""
 
 from collections.abc import Callable
 
@@ -6,16 +6,26 @@ import numpy as np
 
 from driftline.core import budget
 from driftline.core.arrays import padded
+from driftline.core.entities import Plan
 from driftline.core.options import Options
 from driftline.core.rows import Layout, Rows
 from driftline.core.sample import Sample
 from driftline.features.histories import Histories
+from driftline.models import Model
 from driftline.pipeline.long_memory import LongMemory
-from driftline.pipeline.review import REPLAYED_ROWS, next_review
+from driftline.pipeline.review import (
+    REPLAYED_ROWS,
+    Backfill,
+    Review,
+    next_review,
+    review,
+    wants_histories,
+)
 from driftline.pipeline.row_store import SLACK
 from driftline.pipeline.window import Window
 from driftline.state import schema
 
+CHECK_EVERY = 1_024  # rows; also whenever the long memory has just grown
 ID_BYTES = 200  # of a waiting row's id, as Python holds it
 BYTES_PER_PLACE = 1_000  # of the budget, for each row that may wait however small it is
 
@@ -55,12 +65,26 @@ class Memory:
     def is_review_due(self, labels: int) -> bool:
         return labels >= next_review(self.reviewed_at)
 
-    def note_review(self, labels: int) -> None:
-        self.reviewed_at = labels
+    def ask_for_review(self) -> None:
+        """At once, and with nothing taken for settled."""
+        self.reviewed_at = 0
 
-    def follow(self, histories: Histories, refilled: Callable[[Sample], Sample]) -> None:
-        self.histories = histories
-        self.long.rewrite(refilled)
+    def review(self, labels: int, served: Rows, model: Model) -> Review:
+        """The plan that now fits. `served` has the last rows."""
+        counts, found = (self.reviewed_at, labels), Review(Plan(), [])
+        if wants_histories(self._options, model) and self._layout.width:
+            found = review(
+                self.labelled(labels), served, self._layout, self._options, model, counts
+            )
+        self.reviewed_at = labels
+        return found
+
+    def follow(self, plan: Plan, labels: int, served: Rows) -> Callable[[Rows], Rows]:
+        """Keep this plan's histories. Returns what gives other stored rows its features."""
+        self.histories = Histories(self._layout._replace(plan=plan), self.histories)
+        backfill = Backfill(self.histories, self._layout.plan, self.labelled(labels), served)
+        self.long.rewrite(backfill)
+        return backfill
 
     def recode(self, change: Callable[[Rows], Rows], layout: Layout, served: Rows) -> None:
         """Columns have changed their kinds and places, so the histories start again."""
@@ -68,10 +92,12 @@ class Memory:
         self.histories, self.reviewed_at = Histories(layout, self.histories), 0
         self.grow(layout, served)
 
-    def keep_within(self, waiting: int, unlabelled: int, label_sums: np.ndarray) -> None:
+    def keep_within(self, rows: int, labels: int, waiting: int, label_sums: np.ndarray) -> None:
         """Waiting rows come first, then histories, and labelled rows get the rest."""
-        if not (self.long.blocks or self.histories.entities):
+        is_due = rows % CHECK_EVERY == 0 or labels - self.long.added < self._options.react_every
+        if not (is_due and (self.long.blocks or self.histories.entities)):
             return
+        unlabelled = rows - labels
         ids = ID_BYTES * min(unlabelled, self.most_ids)
         left = budget.HELD * self._bytes - waiting * self._row_bytes - ids
         least = budget.LEAST * self._bytes

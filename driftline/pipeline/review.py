@@ -1,6 +1,6 @@
 """Now and then, looks for entities in the labelled rows, and starts the histories that are new."""
 
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
@@ -23,6 +23,9 @@ REPLAYED_ROWS = 100_000  # likewise, from which a new history starts
 SETTLED = 60_000  # labels; after a plan made on so many, entities are only added
 LONG_STREAM = 32_768  # labels, from which a long memory pays with no entity at all
 LEAST_TEXTS = 50  # distinct ones, for words to be worth a model
+
+
+Stored = TypeVar("Stored", Rows, Sample)
 
 
 class Review(NamedTuple):
@@ -56,7 +59,7 @@ def review(
     model: Model,
     labels: tuple[int, int],
 ) -> Review:
-    """The plan for these labelled rows. `served` has the rows that wait, and the last ones.
+    """The plan for these labelled rows. `served` has the last rows that were answered.
 
     `labels` are the counts at the last review, and now.
     """
@@ -75,11 +78,11 @@ def review(
     has_words = before.has_words or texts >= (
         1 if "text" in options.columns.values() else LEAST_TEXTS
     )
-    is_long = model.long_memory and (labels[1] >= LONG_STREAM or bool(before.entities))
-    if not (keys or has_words or is_long or search.has_cycle(layout.timezone)):
-        return Review(before if options.entities == "auto" else Plan(), remarks)
-    memory = parse_bytes(options.memory)
-    plan = planned(search, keys, served, memory, has_words, is_settled)
+    is_long = model.long_memory and labels[1] >= LONG_STREAM
+    is_wanted = keys or has_words or is_long or (before.entities and not present)
+    plan = Plan()
+    if is_wanted or search.has_cycle(layout.timezone):
+        plan = planned(search, keys, served, parse_bytes(options.memory), has_words, is_settled)
     if set(keys) != set(present):
         names = ", ".join(entity.name for entity in plan.entities if entity.columns) or "none"
         remarks.append(f"Entities: {names}.")
@@ -111,12 +114,12 @@ class Backfill:
         for start in range(0, len(steps.label), 4_096):  # tables reserve room for all the steps
             histories.catch_up(self._rows, *(field[start : start + 4_096] for field in steps))
 
-    def __call__(self, rows: Rows | Sample) -> np.ndarray:
+    def __call__(self, rows: Stored) -> Stored:
         features, replayed = moved_features(rows.entity_features, *self._names), self._rows
         slots = np.searchsorted(replayed.number, rows.number).clip(max=replayed.size - 1)
         is_replayed = replayed.number[slots] == rows.number
         features[is_replayed] = replayed.entity_features[slots[is_replayed]]
-        return features
+        return rows._replace(entity_features=features)
 
 
 def _named(options: Options, layout: Layout) -> tuple[list[Key], list[str]]:

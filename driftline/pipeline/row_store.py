@@ -46,6 +46,15 @@ class RowStore:
     def all(self) -> Rows:
         return self.last(self.count)
 
+    def blank(self, size: int) -> Rows:
+        """New rows in the shape of these."""
+        return Rows(
+            *(
+                np.full((size, *f.shape[1:]), np.nan if f.dtype.kind == "f" else 0, f.dtype)
+                for f in self.rows
+            )
+        )
+
     def append(self, rows: Rows) -> None:
         self.reserve(rows.size, 0)
         for field, new in zip(self.rows, rows, strict=True):

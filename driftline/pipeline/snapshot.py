@@ -140,7 +140,7 @@ def _fill(
         engine.recode(recoder)
         remarks += recoder.remarks()
     if (recoder and recoder.changed) or {"entities", "columns", "model"}.intersection(changes):
-        engine.memory.note_review(0)
+        engine.memory.ask_for_review()
         if "model" in renewed and not trainer.versions.pinned:
             trainer.versions.drop_all(engine.layout)
         engine.review()

@@ -6,6 +6,8 @@ from collections.abc import Callable
 import numpy as np
 
 from driftline.core.errors import DriftlineError
+from driftline.core.random import draws_for
+from driftline.pipeline.review import FIRST_REVIEW, wants_histories
 from driftline.pipeline.stealthy import Stealthy
 from driftline.pipeline.training.fit import FitJob, FitResult
 
@@ -29,3 +31,20 @@ def warm_up(stealthy: Stealthy, fit: Callable[[FitJob], FitResult] | None = FitJ
             twin.request_fit()
             if fit and not first and (job := twin.fit_job()):
                 twin.install(fit(job))
+
+
+def warm_up_histories(stealthy: Stealthy) -> None:
+    """Likewise for what only begins once entities are found, which a live stream cannot await."""
+    model = stealthy.engine.parts.model
+    if not wants_histories(stealthy.options, model):
+        return
+    y = np.random.default_rng(0).random(FIRST_REVIEW)
+    rows = {"a": y, "c": ["p", "q"] * (len(y) // 2), "at": np.arange(len(y)) * 3_600}
+    labels = y if "classify" not in model.tasks else y > 0.5
+    twin = Stealthy(
+        model, "inactive", time="at", entities="c", columns={"c": "text"}, background_fits=True
+    )
+    twin.process(rows, None, range(len(y)), labels)
+    twin.peek(rows)
+    draws_for(np.arange(1), 0)
+    twin.engine.parts.model.load_long_kernels(twin.engine.served.rows)

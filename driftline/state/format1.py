@@ -193,6 +193,9 @@ def _policy(policy: State) -> schema.Part:
 
 
 def _part(kind: str, settings: State, state: Any) -> schema.Part:
+    if kind == "auto" and settings.get("without", "") is None:
+        # Its journals have no answers, so they must be replayed by the parts that gave them.
+        settings = settings | {"without": "rule"}
     return {"kind": kind, "revision": 1, "settings": settings, "state": state}
 
 

@@ -45,6 +45,7 @@ def _rows(rows: State) -> State:
 def _model(model: State) -> State:
     part: Any = model["part"]
     if part["kind"] == "auto":
-        part = part | {"state": part["state"] | {"long": None, "guard": None}}
+        ensemble = part["state"]["ensemble"] and part["state"]["ensemble"] | {"rule": None}
+        part = part | {"state": part["state"] | {"long": None, "ensemble": ensemble}}
         model = model | {"trees": model["trees"] | {"long": None}, "part": part}
     return model | {"plan": {}}

@@ -19,7 +19,7 @@ from driftline.adapters.live.prometheus import Metrics
 from driftline.adapters.live.start import new_pipeline, shorten_pauses
 from driftline.adapters.settings import Settings
 from driftline.core.options import Options
-from driftline.pipeline.warm_up import warm_up
+from driftline.pipeline.warm_up import warm_up, warm_up_histories
 
 log = logging.getLogger(__name__)
 
@@ -51,6 +51,7 @@ def run_server(settings: Settings, listener: Listener) -> None:
         fits.start()
         log.info("loading the model's code; the first start on a machine compiles it")
         warm_up(service.stealthy, fit=None)
+        warm_up_histories(service.stealthy)
         ticks = itertools.count()
 
         def poll() -> None:

@@ -15,7 +15,7 @@ from driftline.adapters.live.start import new_pipeline, shorten_pauses
 from driftline.adapters.settings import Settings
 from driftline.core.options import Options
 from driftline.pipeline.stealthy import Stealthy
-from driftline.pipeline.warm_up import warm_up
+from driftline.pipeline.warm_up import warm_up, warm_up_histories
 
 log = logging.getLogger(__name__)
 
@@ -45,6 +45,7 @@ def run_worker(settings: Settings) -> None:
         worker.fits.start()
         with suppress(ChildProcessError):  # a fit that fails must not keep the worker down
             warm_up(sample, lambda job: worker.fits.run(job).result())
+            warm_up_histories(sample)
         shorten_pauses()
         worker.run(stop)
 

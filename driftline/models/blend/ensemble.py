@@ -15,6 +15,7 @@ from driftline.models.blend.mixer import Mixer
 from driftline.models.blend.neighbours import Neighbours
 from driftline.models.blend.prototypes import Prototypes
 from driftline.models.blend.replay_network import ReplayNetwork
+from driftline.models.blend.rule import Rule
 from driftline.models.blend.sequence import ClassSequence, NumberSequence
 
 FOR_CLASSES = (Booster, Prototypes, Neighbours, ReplayNetwork, RecentConsensus, ClassSequence)
@@ -42,11 +43,13 @@ class OnlineEnsemble(Stateful):
             np.concatenate([slices[kind] for kind in active]),
             np.concatenate([kind.start_weights for kind in active]),
         )
+        self.rule, self._has_rule = Rule(), layout.classes > 0 and without != "rule"
         self.grow(layout)
 
     def grow(self, layout: Layout) -> None:
         self.history.grow(layout)
         self.buffer.grow(layout)
+        self.rule.grow(layout)
         for member in self.members:
             member.grow(layout)
 
@@ -88,12 +91,15 @@ class OnlineEnsemble(Stateful):
         self._advance(history, members, rows, slots, labels, in_sequence)
 
     def state(self) -> State:
-        return super().state() | {member.name: member.state() for member in self.members}
+        members = {member.name: member.state() for member in self.members}
+        return super().state() | members | {"rule": self.rule.state()}
 
     def restore(self, state: State) -> None:
         super().restore(state)
         for member in self.members:
             member.restore(state[member.name])
+        if state["rule"]:  # an earlier format had none
+            self.rule.restore(state["rule"])
 
     def _advance(
         self,
@@ -113,3 +119,5 @@ class OnlineEnsemble(Stateful):
             member.run(steps, self.buffer)
         if members:
             self.mixer.run(steps, rows.answer, history.origin)
+        if members and self._has_rule:
+            self.rule.run(steps, self.buffer, rows)

@@ -12,10 +12,11 @@ from driftline.models.base import Model, Training
 from driftline.models.blend.booster import Booster
 from driftline.models.blend.ensemble import OnlineEnsemble, member_slices
 from driftline.models.blend.gradient_boosting import loaded_trees, saved_trees
-from driftline.models.blend.long.corrector import FIRST_SCORE, score_width
+from driftline.models.blend.long.corrector import FIRST_SCORE, Corrector, score_width
+from driftline.models.blend.long.inputs import sources_of
 from driftline.models.blend.long.stage import REVIEW_EVERY, LongStage
+from driftline.models.blend.long.trees import LongTrees
 from driftline.models.blend.member import MemberSteps, inputs_of, up_to_every
-from driftline.models.blend.rule import RuleGuard
 
 # Tuned on the streams of docs/benchmarks.md.
 ENOUGH_ROWS = 6_000  # in a fit; beyond so many, light rows are thinned out
@@ -48,7 +49,7 @@ class Blend(Model):
         super().reset()
         self.boosters: list[Booster] = []
         self.ensemble: OnlineEnsemble | None = None  # only the version that serves has one
-        self.guard, self.long = RuleGuard(), LongStage()
+        self.long = LongStage()
 
     def start(self, layout: Layout, seed: int) -> Self:
         slices = member_slices(layout.classes)
@@ -69,14 +70,19 @@ class Blend(Model):
         x, noise = inputs_of(rows, slots), _noise(rows) if self.layout.classes else 0.0
         for booster in self.boosters:
             booster.fit(x, rows.y[slots], weights, noise)
-        if self.layout.classes > 1 and self.without != "rule":
-            self.guard.fit(rows)
 
     def fit_long(self, kept: list[Sample], serving: Self) -> None:
         self.long.fit(kept, serving.long, self.seed)
 
     def long_fit_due(self, fitted_at: int) -> float:
         return self.long.fit_due(fitted_at)
+
+    def load_long_kernels(self, rows: Rows) -> None:
+        steps, scores = np.zeros(0, np.int64), np.zeros((2, 0, self.layout.outputs))
+        LongTrees([], self.boosters[0].trees).score(
+            sources_of([], self.layout), rows, steps, scores[0]
+        )
+        Corrector(self.layout).run(rows, steps, np.zeros(0), scores, has_short=True)
 
     def score_width(self, layout: Layout) -> int:
         return FIRST_SCORE + score_width(layout)
@@ -85,13 +91,10 @@ class Blend(Model):
         ensemble = self.ensemble or OnlineEnsemble(self.layout, self.seed, self.without)
         self.ensemble, long = ensemble, self.long
         if not long.serves:
-            ensemble.run(self.boosters, rows, slots, labels)
-            return self.guard.run(rows, slots, labels)
+            return ensemble.run(self.boosters, rows, slots, labels)
         for steps, is_review_due in up_to_every(REVIEW_EVERY, ensemble.history.count, labels):
             was_resting = long.is_short_resting
             ensemble.run(self.boosters, rows, slots[steps], labels[steps], was_resting)
-            if not was_resting:
-                self.guard.run(rows, slots[steps], labels[steps])
             long.run(rows, slots[steps], labels[steps])
             if is_review_due:
                 long.review()
@@ -111,10 +114,8 @@ class Blend(Model):
     def peek(self, rows: Rows, in_sequence: bool) -> None:
         ensemble = self.ensemble or OnlineEnsemble(self.layout, self.seed, self.without)
         ensemble.peek(self.boosters, rows, in_sequence)
-        steps = np.arange(rows.size), np.full(rows.size, np.nan)
-        self.guard.run(rows, *steps)
         if self.long.serves:
-            self.long.run(rows, *steps)
+            self.long.run(rows, np.arange(rows.size), np.full(rows.size, np.nan))
 
     def fitted_trees(self) -> State:
         short = {booster.name: saved_trees(booster.trees) for booster in self.boosters}
@@ -141,7 +142,6 @@ class Blend(Model):
     def succeed(self, previous: Self, unseen: Rows) -> None:
         """Takes the ensemble from `previous`, to which a rollback would hand it back."""
         self.ensemble, previous.ensemble = previous.ensemble, None
-        self.guard.lead = previous.guard.lead.copy()
         self.long.succeed(previous.long)
         if self.ensemble:
             self.ensemble.mixer.note_refit(self.ensemble.history.count)
@@ -152,12 +152,7 @@ class Blend(Model):
     def state(self) -> State:
         boosters = {booster.name: booster.state() for booster in self.boosters}
         ensemble = self.ensemble and self.ensemble.state()
-        return {
-            **boosters,
-            "ensemble": ensemble,
-            "long": self.long.state(),
-            "guard": self.guard.state(),
-        }
+        return {**boosters, "ensemble": ensemble, "long": self.long.state()}
 
     def restore(self, state: State) -> None:
         for booster in self.boosters:
@@ -165,7 +160,6 @@ class Blend(Model):
         if state["ensemble"] is not None:
             self.ensemble = OnlineEnsemble(self.layout, state["ensemble"]["seed"], self.without)
             self.ensemble.restore(state["ensemble"])
-        self.guard.load(state["guard"], self.layout.width, self.layout.classes)
         self.long.restore(state["long"])
 
     def _steps(self, rows: Rows, labels: np.ndarray) -> MemberSteps:

@@ -19,7 +19,6 @@ from driftline.core.state import State, Stateful, new_record
 from driftline.features.entity import LEVEL, MAX_LABEL_MISS, SIZE
 from driftline.features.key_table import ABSENT, Index, KeyTable, find, key_hash, visit
 from driftline.models.blend.long.inputs import feature_input, read, sources_of
-from driftline.models.blend.long.trees import K
 from driftline.models.blend.mixer import MIN_CLASS_CURVATURE, MIN_ERROR, kalman_step
 
 # Tuned on the streams of docs/production.md.
@@ -27,12 +26,12 @@ LIVES = 3  # of an entity's half-lives, the shortest two and the longest
 RESIDUAL_PRIOR = 3.0  # added to a key's sum of curvatures
 MAX_KEYS = 2**18
 START_RECENT = 0.25  # the weight of the recent trees
-VARIANCE = K.get("v", 5e-4)  # of the weight of a residual, before any label
-MEMBER_VARIANCE, SEASON_VARIANCE = K.get("mv", 0.02), K.get("sv", 0.0125)
-NOISE_SHARE = K.get("q", 2e-6)  # of that variance, for each label
+VARIANCE = 5e-4  # of the weight of a residual, before any label
+MEMBER_VARIANCE, SEASON_VARIANCE = 0.02, 0.0125
+NOISE_SHARE = 2e-6  # of that variance, for each label
 FAR = 2.0  # sizes; last year's label gets a second weight for what lies beyond
 MAX_DIFFERENCE = 5.0
-MAX_LEAD, LEAD_SCALE = K.get("lead", 60.0), K.get("ls", 8.0)  # in summed losses
+MAX_LEAD, LEAD_SCALE = 60.0, 8.0  # in summed losses
 MAX_LOSS_GAP = 3.0  # that one label counts
 LOSS_SPAN, JUMP, JUMP_EVIDENCE = 20_000, 1.5, 12.0
 
@@ -93,7 +92,7 @@ class Corrector(Stateful):
     def run(
         self, rows: Rows, slots: np.ndarray, labels: np.ndarray, trees: np.ndarray, has_short: bool
     ) -> None:
-        """`trees` has both sets' scores for the rows asked, whose `answer` is the short memory's."""
+        """`trees` has both sets' scores for the rows asked; their `answer` is the short one's."""
         entities = len(self.setup.widths)
         self.table.reserve(entities * (len(slots) - trees.shape[1]))
         fields = (

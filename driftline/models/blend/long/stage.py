@@ -9,17 +9,17 @@ from driftline.core.sample import Sample
 from driftline.core.state import State
 from driftline.models.blend.long import corrector
 from driftline.models.blend.long.corrector import Corrector
-from driftline.models.blend.long.trees import K, LongTrees, fit_both
+from driftline.models.blend.long.trees import LongTrees, fit_both
 
 # Tuned on the streams of docs/production.md.
 REVIEW_EVERY = 128  # labels
 REST_AFTER, REST_RATIO = 20_000, 1.3  # labels compared, and the short memory's loss over the long's
-FIRST_LOOK_BACK, LOOK_BACKS = K.get("lb", 1 / 6), (1 / 200, 1 / 3)  # shares of the stream so far
+FIRST_LOOK_BACK, LOOK_BACKS = 1 / 6, (1 / 200, 1 / 3)  # shares of the stream so far
 LOOK_BACK_STEP, LEAST_LOOK_BACK = 1.5, 500
 HELPS, HARDLY_HELPS = 0.55, 0.2  # weights of the recent trees
 # Shares of the labels so far, after which the trees are refitted: where the recent trees help,
 # where they do not, and where the short memory leads.
-GROWTH, STEADY_GROWTH, LOSING_GROWTH = K.get("g", 0.1), K.get("sg", 0.25), 0.6
+GROWTH, STEADY_GROWTH, LOSING_GROWTH = 0.12, 0.25, 0.6
 SHORTEST_WAIT, LONGEST_WAIT = 2_000, 400_000  # labels
 
 

@@ -1,7 +1,6 @@
 """Boosted trees on a sample of the long memory: one set on all of it, one on its recent part."""
 
 import math
-import os
 from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
@@ -23,25 +22,24 @@ from driftline.models.blend.gradient_boosting import (
 )
 from driftline.models.blend.long.inputs import ABSENT, all_inputs, fill, fill_row, sources_of
 
-K = eval("dict(" + os.environ.get("K", "") + ")")
 # Tuned on the streams of docs/production.md.
-ROWS, RECENT_ROWS = K.get("N", 100_000), K.get("NR", 40_000)  # the most in a fit
+ROWS, RECENT_ROWS = 100_000, 40_000  # the most in a fit
 MAX_CELLS = 15_000_000  # likewise, of rows times inputs
-ROWS_PER_RARE, LEAST_ROWS = K.get("rare", 12), 10_000  # where all classes but one are rare
+ROWS_PER_RARE, LEAST_ROWS = 12, 10_000  # where all classes but one are rare
 RARITY_POWER = 0.75
 MAX_CODES = 128  # a column with more categories is left to its histories
 LOST_GAIN = 0.02  # trees are void once the inputs of more than this share are no longer kept
 NUMBER_PARAMS = BoostingParams(
-    K.get("R", 200),
+    200,
     6,
-    K.get("lr", 0.16),
+    0.16,
     30.0,
     bins=256,
     edge_sample=8_192,
-    inputs=K.get("inp", 14),
+    inputs=14,
     huber_share=0.4,
 )
-CLASS_PARAMS = NUMBER_PARAMS._replace(rate=K.get("clr", 0.05))
+CLASS_PARAMS = NUMBER_PARAMS._replace(rate=0.05)
 
 
 class LongTrees(NamedTuple):
@@ -135,14 +133,14 @@ def _class_params(targets: np.ndarray) -> BoostingParams:
     rare = targets.shape[1] - targets.sum(axis=1).max()
     params = CLASS_PARAMS._replace(ridge=float(np.clip(rare / 200, 10, 100)))
     if rare < targets.shape[1] / 10:
-        params = params._replace(rounds=K.get("rR", 120), depth=5)
+        params = params._replace(rounds=120, depth=5)
     return params._replace(rate=params.rate * min(math.log2(len(targets)), 3))
 
 
 def _for_size(params: BoostingParams, rows: int) -> BoostingParams:
     """Few rows get fewer, shallower and coarser trees, whose cost would otherwise not fall."""
     if rows >= 30_000:
-        return params
+        return params._replace(bins=params.bins if rows > RECENT_ROWS else 64)
     rounds = max(int(params.rounds * (rows / 30_000) ** 0.3), 30)
     ridge = params.ridge * max(rows / 30_000, 0.1) ** 0.5
     return params._replace(rounds=rounds, ridge=ridge, bins=64, depth=5 if rows > 3_000 else 4)
