@@ -16,7 +16,7 @@ from threadpoolctl import threadpool_limits
 
 import driftline
 from benchmarks.accuracy.__main__ import head, show
-from benchmarks.production import generated, peers
+from benchmarks.production import boosters, generated, peers
 from benchmarks.production.peers import Recipe
 from driftline.models.blend.model import Part
 
@@ -34,6 +34,7 @@ GENERATED = {
     "bookings": Recipe("14d", "guest agent hotel", "7d 60d 364d", "price"),
 }
 RECIPES = PUBLIC | GENERATED
+VOWPAL_RATES = (0.02, 0.15, 1.0)  # it gets the best, in hindsight
 SIMPLE_MODELS = ("hoeffding", "linear", "lightgbm")
 
 
@@ -94,9 +95,21 @@ class Benchmark:
     def others(self) -> None:
         head("Other peers", "Stream", "Peer", "Loss", "CPU seconds")
         for name, frame, recipe in self.streams():
-            for peer in (peers.vowpal_wabbit, *[peers.mlforecast] * (name == "store_sales")):
-                loss, cpu = measured(peer, frame, recipe)
-                show(name, peer.__name__, loss, f"{cpu:.0f}")
+            tries = (partial(peers.vowpal_wabbit, rate=rate) for rate in VOWPAL_RATES)
+            loss, cpu = min(measured(peer, frame, recipe) for peer in tries)
+            show(name, "Vowpal Wabbit", loss, f"{cpu:.0f}")
+            if name == "store_sales":
+                loss, cpu = measured(peers.mlforecast, frame, recipe)
+                show(name, "mlforecast", loss, f"{cpu:.0f}")
+
+    def boosters(self) -> None:
+        head("One fit", "Stream", "Our loss", "CPU seconds", "LightGBM's loss", "CPU seconds")
+        for name, frame, recipe in self.streams():
+            task: Any = "regress" if recipe.regress else "classify"
+            options: Any = {"detector": "inactive", "background_fits": True}
+            stealthy = driftline.Stealthy(target="target", task=task, **options)
+            driftline.backtest(frame, label_delay=recipe.delay, stealthy=stealthy)
+            show(name, *boosters.compared(stealthy))
 
     def runs(self) -> None:
         head("Labels in runs, 100 rows late", "Stream", "Seed", "auto", *SIMPLE_MODELS, "Ratio")
@@ -157,7 +170,7 @@ def _payments(rng: np.random.Generator, customers: int = 2_000_000) -> Iterator[
         )
 
 
-PARTS = ("scale", "losses", "others", "runs", "ablation")
+PARTS = ("scale", "losses", "others", "boosters", "runs", "ablation")
 
 
 def main() -> None:

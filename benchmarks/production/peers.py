@@ -109,7 +109,7 @@ def hand_built(frame: pd.DataFrame, recipe: Recipe) -> np.ndarray:
     return answers
 
 
-def vowpal_wabbit(frame: pd.DataFrame, recipe: Recipe) -> np.ndarray:
+def vowpal_wabbit(frame: pd.DataFrame, recipe: Recipe, rate: float) -> np.ndarray:
     """Online, on hashed columns, keys and calendar parts, with each key crossed with the week."""
     from vowpalwabbit import Workspace
 
@@ -129,14 +129,20 @@ def vowpal_wabbit(frame: pd.DataFrame, recipe: Recipe) -> np.ndarray:
     # Numbers are learned as logarithms, under which keys of all sizes share their seasons.
     is_logged = recipe.regress and np.mean(y <= 0) < 0.2
     labels = np.log1p(y.clip(0)) if is_logged else y if recipe.regress else 2 * y - 1
-    task = "-q kw" if recipe.regress else "--loss_function logistic --link logistic"
-    model, lines = Workspace(f"--quiet -b 24 {task}"), text.tolist()
+    centre = labels[: len(y) // 100].mean() if recipe.regress else 0
+    task = (
+        "-q kw --loss_function quantile"
+        if recipe.regress
+        else "--loss_function logistic --link logistic"
+    )
+    model, lines = Workspace(f"--quiet -b 24 -l {rate} {task}"), text.tolist()
     known = np.searchsorted(seconds, seconds - _duration(recipe.delay).total_seconds(), "right")
     answers, learned = np.empty(len(y)), 0
     for row, line in enumerate(lines):
         for old in range(learned, known[row]):
-            model.learn(f"{labels[old]} {lines[old]}")
+            model.learn(f"{labels[old] - centre} {lines[old]}")
         answers[row], learned = model.predict(line), known[row]
+    answers += centre
     return np.expm1(answers) if is_logged else answers
 
 

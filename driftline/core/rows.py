@@ -23,6 +23,7 @@ class Layout(NamedTuple):
     # For estimators that expect the user's own values; empty where only codes are known.
     values: tuple[list[str], ...] = ()  # per column, the categories by code; these lists grow
     labels: tuple[Any, ...] = ()  # the classes by code
+    positive: int = 0  # the code of the positive one of two classes
     plan: Plan = Plan()  # of the histories; it can change, so their features go by name
     timezone: str = "UTC"
     word_width: int = 0  # of `Rows.words`; 0 until a row has had any

@@ -17,9 +17,10 @@ LEVEL, SIZE = 0, 1  # for numbers, the first two features of a row
 # Tuned on the streams of docs/production.md.
 LEVEL_LIFE, USUAL_LIFE = 1, 2  # the half-lives of a key's level, and of its usual numbers
 MEDIAN_OF = 7  # labels
-TOP_CLASSES = 4  # that a key remembers, of more than two
+TOP_CLASSES = 8  # that a key remembers, of more than two
 SHOWN_CLASSES = 8  # the first so many each get a feature
 MAX_LABEL_MISS, MAX_NUMBER_MISS = 30.0, 3.0  # in usual misses; further values are clipped
+MAX_FIRST_LABEL = 1e4  # of a key, over `Usual.floor`: a hundred times the labels' mean size
 SETTLED_ROWS = 3  # of a key, before one of its numbers can be an outlier
 SIZE_PRIOR = 10.0  # labels' worth of belief that a key's size goes with its level
 CYCLE_KEPT = 0.8  # of a slot's weight, each time that the cycle comes round
@@ -31,7 +32,7 @@ _LIVES = (HALF_LIVES,)
 ROWS = np.dtype([("time", "f8"), ("count", "f4", _LIVES)], align=True)
 LABELS = np.dtype(
     [
-        *((name, "f8") for name in ("time", "positive_time", "change_time")),
+        *((name, "f8") for name in ("time", "positive_time", "change_time", "positives")),
         *((name, "f4", _LIVES) for name in ("count", "weight", "mean")),
         *((name, "f4") for name in ("seen", "last", "previous", "miss")),
     ],
@@ -237,7 +238,7 @@ def _write_labels(records: Records, setup: Setup, place: int, now: float, out: n
     out[at + 4] = past.previous if past.seen > 1 else np.nan
     means, at = at + 5, at + 5 + HALF_LIVES
     if setup.classes:
-        out[at] = now - past.positive_time if past.positive_time else np.nan
+        out[at] = now - past.positive_time if past.positives else np.nan
         out[at + 1] = now - past.change_time + unknown
         return at + 2
     if not setup.gives_level:
@@ -350,6 +351,8 @@ def _follow_row(
         out[first], out[first + 1] = value / usual.mean if usual.mean else np.nan, z
         out[first + 2] = value - usual.last if usual.count else np.nan
         out[first + 3] = surprise if usual.miss else np.nan
+        if in_sequence:
+            usual.count, usual.surprise = count, surprise
         if in_sequence and not np.isnan(value):
             is_settled = count > SETTLED_ROWS and usual.miss > 0
             limit = MAX_NUMBER_MISS * usual.miss if is_settled else np.inf
@@ -383,7 +386,8 @@ def _learn(
         relative, weight = (label - level) / size, size
         value = relative = min(max(relative, -MAX_LABEL_MISS), MAX_LABEL_MISS)
         if setup.gives_level:
-            value = level + relative * size if past.seen else label
+            limit = abs(setup.usual[0]) + MAX_FIRST_LABEL * setup.usual[2]
+            value = level + relative * size if past.seen else min(max(label, -limit), limit)
             if past.seen:
                 count = min(past.count[USUAL_LIFE], past.seen - 1)
                 past.miss += (abs(value - level) - past.miss) / (count + 1)
@@ -398,7 +402,8 @@ def _learn(
             past.mean[life] += (value - past.mean[life]) * weight / past.weight[life]
         elif life == USUAL_LIFE:
             _count_class(records.classes[place], label, kept)
-    if setup.classes == 2 and value:
+    if 0 < setup.classes <= 2 and value:
+        past.positives += 1
         past.positive_time = now if _is_newest(setup, elapsed) else max(now, past.positive_time)
     if _is_newest(setup, elapsed):
         if value != past.last or not past.seen:

@@ -25,6 +25,8 @@ DAY_LABEL, WEEK_LABEL, DAY_CHANGE, WEEK_CHANGE = range(6, 10)  # see `_write_sea
 CATEGORY_EFFECTS = 10  # per categorical column: how far the labels of the row's category lie off
 DEVIATIONS = CATEGORY_EFFECTS + MAX_CATEGORICAL  # per numeric column: from each running mean
 HISTORY_WIDTH = DEVIATIONS + MAX_NUMERIC * len(MEAN_RATES)
+# Among more than two classes, a mean of their codes means nothing, and is not used.
+LABEL_MEANS = [FAST_MEAN, SLOW_MEAN, *range(CATEGORY_EFFECTS, DEVIATIONS)]
 
 HOUR = 3_600.0
 SEASONS = (24 * HOUR, 7 * 24 * HOUR)

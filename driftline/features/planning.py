@@ -70,7 +70,7 @@ def _basis(search: Search, keys: list[Key], served: Rows) -> Plan:
     plan = Plan(classes=classes, is_timed=is_timed, label_delay=_delay(rows, served, is_timed))
     if not classes:
         return replace(plan, usual=_usual(search.codes(keys[0] if keys else ()), rows.y))
-    positive = int(classes == 2 and rows.y.mean() <= 0.5)
+    positive = search.layout.positive if classes == 2 else 0
     return replace(plan, positive=positive, usual=Usual(float(np.mean(rows.y == positive))))
 
 

@@ -133,7 +133,8 @@ class Search:
             name, codes = names[column], self.codes((column,))
             if kinds[column] == CATEGORICAL or column in known or ID_NAME.search(name):
                 ids.append(column)
-            elif self.count((column,)) >= LEAST_ID_VALUES:
+            elif LEAST_ID_VALUES <= self.count((column,)) < np.sum(np.diff(codes) != 0) / 2:
+                # A value that comes in one run only marks a time, as a batch's number does.
                 others = [self.ranks(c) for c in self.numbers[:COMPARED_NUMBERS] if c != column]
                 ids += [column] * evidence.is_like_an_id(codes, self.targets, others)
         return ids

@@ -1,6 +1,5 @@
 """What the engine asks of a model."""
 
-import math
 from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
@@ -38,6 +37,7 @@ class Model(Component):
     # Whether it gets history features though no entity was named. They are further columns,
     # unless it has a `long_memory`: then it reads `Rows.entity_features`, and has `fit_long`.
     takes_histories: ClassVar[bool] = False
+    extrapolates: ClassVar[bool] = False  # so it gets no feature that can grow without bound
     long_memory: ClassVar[bool] = False
     tasks: ClassVar[tuple[str, ...]] = ("classify", "regress")
 
@@ -73,8 +73,11 @@ class Model(Component):
         """After `fit` and the check, now and then: train on the long memory too."""
 
     def long_fit_due(self, fitted_at: int) -> float:
-        """The count of labels at which `fit_long` is next wanted, given that at the last."""
-        return math.inf
+        """The count of labels at which `fit_long` is next wanted, given that at the last.
+
+        For a model without a long memory: at which to try again whether histories help it.
+        """
+        return 3.0 * fitted_at
 
     def load_long_kernels(self, rows: Rows) -> None:
         """Load what will serve after `fit_long`, so that no real row has to wait for it."""

@@ -43,6 +43,8 @@ def learn_encoding(training: Training, layout: Layout) -> Encoding:
 class DenseModel(BatchModel):
     """A model that reads rows through an encoding learned when it is fitted."""
 
+    extrapolates = True
+
     def reset(self) -> None:
         super().reset()
         self.encoding = Encoding.of([])

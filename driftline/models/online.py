@@ -27,7 +27,7 @@ def step_weight(steps: OnlineSteps, i: int) -> float:
 
 
 class OnlineModel(Model):
-    online = takes_histories = True
+    online = takes_histories = extrapolates = True
     needs_fit = False
 
     def run_steps(self, steps: OnlineSteps) -> None:

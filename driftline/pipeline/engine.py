@@ -86,6 +86,7 @@ class Engine:
         self.held: tuple[list[int], list[float]] = [], []
         self._is_started = False
         self.stored_format: int | None = None  # of the state that it was loaded from
+        self.reviews = True  # off while calls are replayed whose answers were not recorded
         self.was_rebuilt = False  # in part, on being loaded; the last event says so
         self.grow(0)
 
@@ -243,7 +244,7 @@ class Engine:
     def review(self) -> None:
         """Look for entities if that is due. A pinned version keeps the histories that it has."""
         versions = self.trainer.versions
-        if versions.pinned or not self.memory.is_review_due(self.labels):
+        if versions.pinned or not self.reviews or self.labels < self.memory.next_review:
             return
         plan, remarks = self.memory.review(self.labels, self.served.last(HISTORY), versions.model)
         if plan != self.layout.plan:
@@ -258,6 +259,7 @@ class Engine:
         """Make room for this many of the converter's columns, and for its classes."""
         targets, before = self.converter.targets, self.layout
         kept: dict[str, Any] = {"plan": before.plan, "word_width": before.word_width} | changes
+        kept["positive"] = targets.positive(targets.classes) or 0
         self.layout = layout = self.converter.schema.layout(width, targets.classes)._replace(**kept)
         for part in (self.served, self.window, self.trainer, self.timeline):
             part.grow(layout)
@@ -276,8 +278,11 @@ class Engine:
         self.converter.use(recoder.schema)
         if not recoder.changed:
             return self.grow(self.layout.width)
-        words = self.layout.word_width
-        self.layout = layout = recoder.schema.layout(None, self._classes)._replace(word_width=words)
+        kept: dict[str, Any] = {
+            "word_width": self.layout.word_width,
+            "positive": self.layout.positive,
+        }
+        self.layout = layout = recoder.schema.layout(None, self._classes)._replace(**kept)
 
         def recoded(rows: Rows) -> Rows:
             return recoder(rows)._replace(entity_features=rows.entity_features[:, :0].copy())
@@ -420,9 +425,17 @@ class Engine:
                 )
             self.served.expire(excess)
             self.expired_rows += excess
-        self.memory.keep_within(self.rows, self.labels, self.waiting, self.label_sums)
-        if self._is_started:
+        # Checkpoints at which a fit is due move with the time that fits take; histories must not.
+        is_regular = self.rows >= self._stop[0]
+        if is_regular or self.memory.has_just_grown(self.labels):
+            self.memory.keep_within(self.rows - self.labels, self.waiting, self.label_sums)
+        if (
+            is_regular
+            or self.labels % self._react_every == 0
+            or self.labels == self.memory.next_review
+        ):
             self.review()
+        if self._is_started:
             self.decision.tune(self.window, self.labels)
             now, due = Moment(float(self.labels), self.counters["label_time"].item()), self._due
             is_due = (
@@ -443,9 +456,11 @@ class Engine:
 
     def _plan_segments(self) -> None:
         versions, every, due = self.trainer.versions, self._react_every, self._due
+        regular, review = (self.labels // every + 1) * every, self.memory.next_review
+        regular = min(regular, review) if review > self.labels else regular
         self._stop = (
             float((self.rows // ROWS_PER_CHECKPOINT + 1) * ROWS_PER_CHECKPOINT),
-            float(min((self.labels // every + 1) * every, max(due.labels, self.labels + 1))),
+            float(min(regular, max(due.labels, self.labels + 1))),
             due.time,
             self._is_started,
         )

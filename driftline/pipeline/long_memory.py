@@ -13,6 +13,7 @@ from driftline.state import schema
 
 # Chosen by hand.
 ADDED_AT_ONCE, BLOCK = 2_048, 16_384  # rows; the window holds the last 4,096 meanwhile
+BLOCK_CELLS = 2_000_000
 MAX_ROWS = 500_000  # a fit draws a sample of its own, and gains little from more
 THINNED_SHARE = 0.97  # of the room, that is in use after rows were dropped
 WHOLE_SHARE = 0.3  # of the room, for the newest rows, which are all kept
@@ -78,7 +79,8 @@ class LongMemory:
     def _merge(self, at: int) -> bool:
         """Join a block to the one before it, if both are small."""
         pair = self.blocks[max(at - 1, 0) : at + 1]
-        if is_small := len(pair) == 2 and pair[0].size + pair[1].size <= BLOCK:
+        rows, cells = sum(block.size for block in pair), sum(block.x.size for block in pair)
+        if is_small := len(pair) == 2 and rows <= BLOCK and cells <= BLOCK_CELLS:
             self.blocks[at - 1 : at + 1] = [Sample.joined(pair)]
         return is_small
 

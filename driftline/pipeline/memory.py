@@ -25,7 +25,6 @@ from driftline.pipeline.row_store import SLACK
 from driftline.pipeline.window import Window
 from driftline.state import schema
 
-CHECK_EVERY = 1_024  # rows; also whenever the long memory has just grown
 ID_BYTES = 200  # of a waiting row's id, as Python holds it
 BYTES_PER_PLACE = 1_000  # of the budget, for each row that may wait however small it is
 
@@ -62,8 +61,12 @@ class Memory:
         count = max(self._window.reach(), int(self._window.inside().sum()))
         return [Sample.of(self._window.last(min(count, REPLAYED_ROWS)))]
 
-    def is_review_due(self, labels: int) -> bool:
-        return labels >= next_review(self.reviewed_at)
+    @property
+    def next_review(self) -> int:
+        return next_review(self.reviewed_at)
+
+    def has_just_grown(self, labels: int) -> bool:
+        return labels == self.long.added and labels % self._options.react_every == 0
 
     def ask_for_review(self) -> None:
         """At once, and with nothing taken for settled."""
@@ -92,12 +95,10 @@ class Memory:
         self.histories, self.reviewed_at = Histories(layout, self.histories), 0
         self.grow(layout, served)
 
-    def keep_within(self, rows: int, labels: int, waiting: int, label_sums: np.ndarray) -> None:
+    def keep_within(self, unlabelled: int, waiting: int, label_sums: np.ndarray) -> None:
         """Waiting rows come first, then histories, and labelled rows get the rest."""
-        is_due = rows % CHECK_EVERY == 0 or labels - self.long.added < self._options.react_every
-        if not (is_due and (self.long.blocks or self.histories.entities)):
+        if not (self.long.blocks or self.histories.entities):
             return
-        unlabelled = rows - labels
         ids = ID_BYTES * min(unlabelled, self.most_ids)
         left = budget.HELD * self._bytes - waiting * self._row_bytes - ids
         least = budget.LEAST * self._bytes

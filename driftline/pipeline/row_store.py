@@ -114,8 +114,7 @@ class RowStore:
             if (field.dtype, field.shape) != (model.dtype, (size, *model.shape[1:])):
                 is_models = name in ("member_predictions", "history_features", "model_scores")
                 require(is_models, "stored rows have the wrong shape")
-                field = np.full((size, *model.shape[1:]), np.nan, model.dtype)
-                is_complete &= name == "model_scores"  # a row without them teaches a little less
+                field, is_complete = np.full((size, *model.shape[1:]), np.nan, model.dtype), False
                 rows = rows._replace(**{name: field})
         if not waits.all():
             predictions = np.empty((rows.size, *blank.member_predictions.shape[1:]), np.float32)

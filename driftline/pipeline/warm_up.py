@@ -45,6 +45,8 @@ def warm_up_histories(stealthy: Stealthy) -> None:
         model, "inactive", time="at", entities="c", columns={"c": "text"}, background_fits=True
     )
     twin.process(rows, None, range(len(y)), labels)
+    twin.engine.observe()
+    twin.engine.review()
     twin.peek(rows)
     draws_for(np.arange(1), 0)
     twin.engine.parts.model.load_long_kernels(twin.engine.served.rows)

@@ -26,7 +26,7 @@ def _no_trial(rows: Rows, weights: np.ndarray) -> Callable[[Rows], np.ndarray]:
 class Occasion(NamedTuple):
     """What a policy may know when it weighs rows for a fit."""
 
-    reason: str  # warm-up, schedule, drift or request
+    reason: str  # warm-up, schedule, drift, request or histories
     layout: Layout
     drift_start: int  # number of the row at which the last drift began; 0 if none
     next_row: int  # number of the first row that the new model could serve

@@ -16,8 +16,11 @@ def _pipeline(state: State) -> State:
     training, versions = state["training"], state["versions"]
     histories: State = {"plan": {}, "tables": [], "word_weights": None, "evicted_keys": 0}
     long_memory = {"blocks": [], "added_labels": 0, "dropped_rows": 0}
+    served = _rows(state["served_rows"])
+    if state["parts"]["model"]["kind"] == "auto":  # the choice of its members was not noted
+        served["model_scores"] = np.full((len(served["number"]), 1), np.nan, np.float32)
     return state | {
-        "served_rows": _rows(state["served_rows"]),
+        "served_rows": served,
         "labelled_rows": _rows(state["labelled_rows"]),
         "memory": {"histories": histories, "long_memory": long_memory, "reviewed_at": 0},
         "versions": versions

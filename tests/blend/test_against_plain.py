@@ -49,7 +49,7 @@ def test_the_fitted_trees_match_after_every_round(classes):
     given, params = (categorical, targets, weights), BoostingParams(6, 3, 0.3, 5.0)
     inputs = np.nan_to_num(x, nan=MISSING)
     trees = boost(inputs, *given, params, np.random.default_rng(0))
-    expected, gains = plain.boost(x, *given, *params, np.random.default_rng(0))
+    expected, gains = plain.boost(x, *given, *params[:4], np.random.default_rng(0))
     scores = trees.base
     for tree, wanted in enumerate(expected):
         nodes = np.ones(len(x), int)

@@ -72,7 +72,8 @@ def test_refits_become_rare_without_drift():
     rng = np.random.default_rng(0)
     x = rng.normal(size=(60_000, 3))
     fits = backtest(x, x[:, 0] + rng.normal(size=len(x)) > 0).fits
-    assert sum(fit.row > 30_000 and fit.reason == "schedule" for fit in fits) <= 2
+    # The long memory begins at row 32,768, and is fitted as the stream grows by a quarter or so.
+    assert sum(fit.row > 30_000 and fit.reason == "schedule" for fit in fits) <= 4
 
 
 def test_rows_from_before_a_reversal_are_dropped_from_the_next_fits():

@@ -11,7 +11,7 @@ from tests.pipeline.streams import of_kind
 
 pytestmark = pytest.mark.slow
 
-BEGUN, SIZE = 2_000, 2_600
+BEGUN, SIZE, FLIP = 2_000, 2_600, 6_000
 
 
 def long_stage(stealthy):
@@ -50,20 +50,22 @@ def begun(saved):
 
 
 @pytest.fixture(scope="module", params=[2, 0], ids=["classes", "numbers"])
-def errors_since_flip(request):
-    """Every key reverses its habit. The errors from then on, over the mean of those before."""
-    flip = 6_000
-    errors = backtested(*visits(flip + 3_000, 100, request.param, flip=flip)).errors
-    return errors[flip:] / errors[flip - 1_500 : flip].mean()
+def flipped(request):
+    """Every key reverses its habit. The errors with histories, and with the short memory alone."""
+    stream = visits(FLIP + 3_000, 100, request.param, flip=FLIP)
+    return backtested(*stream).errors, backtested(*stream, entities="none").errors
 
 
-def test_it_recovers_from_an_abrupt_drift(errors_since_flip):
-    assert errors_since_flip[:100].mean() > 4
-    assert errors_since_flip[500:1_500].mean() < 2
+def test_it_recovers_from_an_abrupt_drift(flipped):
+    since_flip = flipped[0][FLIP:] / flipped[0][FLIP - 1_500 : FLIP].mean()
+    assert since_flip[:100].mean() > 4
+    assert since_flip[500:1_500].mean() < 2
 
 
-def test_it_stays_recovered_while_the_old_labels_fade_from_the_histories(errors_since_flip):
-    assert errors_since_flip[1_500:2_500].mean() < 1.4 * errors_since_flip[500:1_500].mean()
+@pytest.mark.parametrize("rows", [500, 3_000])
+def test_old_trees_and_histories_do_not_slow_the_recovery(flipped, rows):
+    both, short = (errors[FLIP : FLIP + rows].mean() for errors in flipped)
+    assert both < 1.1 * short
 
 
 def test_a_rollback_brings_back_the_long_trees_of_that_version_and_a_pin_keeps_them(begun):

@@ -73,7 +73,7 @@ def test_the_settings_of_other_commands_are_left_alone(parse):
         ({"SEED": "one"}, "DRIFTLINE_SEED"),
         ({"TASK": "guess"}, "choose from: auto, classify, regress"),
         ({"COLUMNS": "a"}, "NAME=VALUE"),
-        ({"COLUMNS": "a=text"}, "choose from: numeric, categorical"),
+        ({"COLUMNS": "a=words"}, "choose from: numeric, categorical"),
     ],
 )
 def test_a_bad_setting_is_refused(parse, sources, message):

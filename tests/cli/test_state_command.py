@@ -6,6 +6,7 @@ from sklearn.naive_bayes import GaussianNB
 
 from driftline import Stealthy
 from driftline.adapters.cli import main
+from driftline.state.archive import FORMAT_VERSION
 from tests.pipeline.streams import at_once, flipping, messy
 
 
@@ -29,7 +30,7 @@ def saved(tmp_path_factory):
 
 def test_show_gives_the_counts_as_text_and_as_json(saved, capsys):
     shown = json.loads(run(capsys, "show", saved[0], "--json")[1])
-    assert (shown["format"], shown["labels"], shown["pending_rows"]) == (2, 390, 10)
+    assert (shown["format"], shown["labels"], shown["pending_rows"]) == (FORMAT_VERSION, 390, 10)
     assert shown["settings"] == {"model": "hoeffding", "time": "at", "target": "y"}
     assert "pending rows    10\n" in run(capsys, "show", saved[0])[1]
 

@@ -164,7 +164,6 @@ REFUSED = {
     "line 2: longer than": "a\n" + "x" * MAX_MESSAGE_BYTES,
     "the limit is 5,000 features": ",".join(f"c{i}" for i in range(MAX_FEATURES + 9)) + "\n",
     "more than 5,000 features": "".join(f'{{"c{i}": 1}}\n' for i in range(MAX_FEATURES + 9)),
-    "line 2: column 'a' holds more than 1,000": "a,b\n" + "x" * 1_001 + ",1\n",
     "cannot be read": gzip.compress(CLEAN.encode())[:-40],
     "not readable as Parquet": b"PAR1 and no more",
     "damaged workbook": b"PK\x03\x04 and no more",

@@ -203,7 +203,7 @@ def test_a_backtests_rows_without_ids_go_by_their_numbers():
 def test_the_signatures_show_every_option(function):
     parameters = inspect.signature(function).parameters
     assert parameters.keys() >= options.Options().settings().keys()
-    assert parameters["max_pending"].default == 1_000_000
+    assert parameters["id_memory"].default == 100_000
 
 
 def test_the_keywords_for_type_checkers_are_the_options():

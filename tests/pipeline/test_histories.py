@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from driftline import Stealthy
+from driftline.core.limits import MAX_TEXT
 from driftline.core.sample import Sample
 from driftline.pipeline.review import FIRST_REVIEW
 from tests.features.streams import (
@@ -180,3 +181,40 @@ def test_opening_hours_are_learned_on_the_local_clock():
     options = {"last": int(np.sum(days >= 69)), "label_delay": "14d", "model": "lightgbm"}
     local, utc = (loss({"at": at}, y, timezone=zone, **options) for zone in (name, "UTC"))
     assert local < 0.05 < 0.15 < utc
+
+
+def test_a_text_past_the_limit_is_served_and_its_first_words_count():
+    columns, y = reviews(1_000)
+    columns["note"] = np.char.add(columns["note"], " and so on" * MAX_TEXT)
+    assert loss(columns, y, last=300, model="lightgbm", columns={"note": "text"}) < 0.2
+
+
+@pytest.mark.parametrize("model", ["linear", "hoeffding"])
+def test_histories_that_do_not_help_stay_out_of_a_simple_model(model):
+    columns, _ = visits(3_000, 300)
+    y = columns["a"] + np.random.default_rng(1).normal(0, 0.3, 3_000)
+    columns["customer_id"] = np.unique(columns.pop("customer"), return_inverse=True)[1]
+    engine = backtested(columns, y, model=model).stealthy.engine
+    assert engine.layout.plan.entities[0].name == "customer_id"
+    assert engine.parts.model.layout.names == engine.layout.names
+
+
+@pytest.mark.slow
+def test_among_many_classes_a_keys_own_class_is_found():
+    rng = np.random.default_rng(0)
+    shop = rng.integers(600, size=8_000)
+    y = np.where(
+        rng.random(8_000) < 0.1, rng.integers(40, size=8_000), rng.integers(40, size=600)[shop]
+    )
+    assert loss({"shop": shop, "a": rng.normal(size=8_000)}, y, task="classify") < 0.13
+
+
+@pytest.mark.slow
+def test_an_absurd_first_label_of_a_key_spoils_no_other_key():
+    columns, y = visits(4_000, 300, classes=0)
+    columns["customer"][1_500], spoilt = "new", y.copy()
+    columns["customer"][1_600::200] = "new"
+    spoilt[1_500] = 1e9
+    others = (np.arange(4_000) >= 3_000) & (columns["customer"] != "new")
+    clean, after = (backtested(columns, labels).errors[others].mean() for labels in (y, spoilt))
+    assert after < 1.1 * clean

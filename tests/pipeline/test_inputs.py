@@ -83,7 +83,7 @@ BAD_ROWS = {
     "expected a number, got 1000": {"price": 10**400},
     "expected an ISO 8601 time": {"at": "last Tuesday"},
     "expected text or a number": {"shop": b"bytes"},
-    "characters": {"shop": "x" * (limits.MAX_TEXT + 1)},
+    "characters": {"x" * (limits.MAX_TEXT + 1): 1},
     "nested deeper": nested(limits.MAX_NESTING + 1),
     "more columns": {"wide": [1] * (limits.MAX_FEATURES + 1)},
     "expected an object": 7,

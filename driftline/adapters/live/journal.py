@@ -151,6 +151,7 @@ def reopened(snapshot: bytes, entries: Iterable[bytes] = ()) -> Stealthy:
 def replay(stealthy: Stealthy, data: bytes) -> None:
     """Fits are not run again: their results are entries of their own."""
     entry, outcome = unpack(data)
+    stealthy.engine.reviews = outcome is not None
     try:
         with stealthy.guard:
             match entry:
@@ -164,6 +165,7 @@ def replay(stealthy: Stealthy, data: bytes) -> None:
                     obey(stealthy, entry)
     except (DataError, SettingError) as error:
         raise StateError(f"the journal does not fit its snapshot: {error}") from None
+    stealthy.engine.reviews = True
     log = stealthy.engine.log
     if outcome is None:
         log.collect()

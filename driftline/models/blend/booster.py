@@ -9,7 +9,7 @@ from driftline.core.arrays import enlarged
 from driftline.core.jit import kernel
 from driftline.core.network import softmax
 from driftline.core.rows import Layout
-from driftline.features.history import CATEGORY_EFFECTS, HISTORY_WIDTH, LAST_LABEL
+from driftline.features.history import CATEGORY_EFFECTS, HISTORY_WIDTH, LABEL_MEANS, LAST_LABEL
 from driftline.models.blend.buffer import MISSING, ReplayBuffer, categorical_inputs, usable_inputs
 from driftline.models.blend.gradient_boosting import BoostingParams, CompleteTrees, boost
 from driftline.models.blend.member import Member, MemberSteps, follows_its_prediction, write_classes
@@ -55,6 +55,7 @@ class Booster(Member):
         if self.layout.classes:
             targets = np.arange(max(self.layout.classes, 2))[:, None] == y
             params = _class_params(len(targets), len(x), noise)
+            usable[LABEL_MEANS] &= self.layout.classes <= 2
         elif self.from_last:
             targets = targets - np.where(x[:, LAST_LABEL] == MISSING, 0, x[:, LAST_LABEL])
         else:

@@ -42,6 +42,10 @@ def objection(
     return None
 
 
+def is_better(answers: np.ndarray, rival: np.ndarray, truth: np.ndarray, clearly: bool) -> bool:
+    return _t(row_losses(rival, truth) - row_losses(answers, truth)) > _CLEAR * clearly
+
+
 def _t(differences: np.ndarray) -> float:
     blocks = np.array_split(differences, min(_BLOCKS, len(differences)))
     means = np.array([block.sum() / len(block) for block in blocks])

@@ -16,15 +16,15 @@ from driftline.core.sample import Sample
 from driftline.models import Model, Training
 from driftline.pipeline.events import Check
 from driftline.pipeline.row_store import loaded_rows, saved_rows
-from driftline.pipeline.training.check import objection, row_losses, truth_of
-from driftline.pipeline.training.model_inputs import ModelInputs, layout_to_fit
+from driftline.pipeline.training.check import is_better, objection, row_losses, truth_of
+from driftline.pipeline.training.model_inputs import ModelInputs, has_histories, with_histories
 from driftline.pipeline.training.normaliser import fit_normaliser
 from driftline.pipeline.training.supervision import NOT_SUPERVISED, Supervised
 from driftline.pipeline.training.versions import model_from_trees, restored_model, saved_model
 from driftline.policies import Occasion, Policy
 from driftline.state import archive, parts, schema
 
-_LEAST_CHECK = 2
+_LEAST_CHECK, _LEAST_TRIAL = 2, 400  # rows
 
 
 @dataclass
@@ -99,6 +99,7 @@ class FitJob:
     normaliser_rows: np.ndarray  # none, if the training rows are to be used
     supervise: Callable[[Rows, Layout], Supervised] | None
     is_long: bool  # whether to fit on the long memory too
+    named_entities: bool
     kept: list[Sample] | None  # the long memory, unless the policy alone chooses the rows
 
     def on(self, rows: Rows, weights: np.ndarray | None) -> "FitJob":
@@ -141,7 +142,10 @@ class FitJob:
             return self.failed("too few labelled rows or features to train a model")
         if layout.classes and y.min() == y.max():
             return self.failed("the training rows hold only one class")
-        model = self._fitted(self.rows, weights)
+        own = self._layout(tried=weights)
+        if occasion.reason == "histories" and own is layout and not self._has_histories:
+            return FitResult(self.attempt, occasion.reason, "rejected", "they did not help")
+        model = self._fitted(self.rows, weights, own)
         result = FitResult(
             self.attempt, occasion.reason, "swapped", "", len(used), policy=self.policy
         )
@@ -165,9 +169,35 @@ class FitJob:
             result.supervision = self.supervise(self.rows.take(used), layout)
         return result
 
-    def _fitted(self, rows: Rows, weights: np.ndarray) -> Model:
+    @property
+    def _has_histories(self) -> bool:
+        return has_histories(self.serving.layout, self.occasion.layout)
+
+    def _layout(self, tried: np.ndarray) -> Layout:
+        """With history features as columns if they were named, or have been seen to help.
+
+        In a long fit, that is tried again with these weights.
+        """
+        layout = self.occasion.layout
+        if self.serving.long_memory or not layout.plan.names:
+            return layout
+        wider, helps = (
+            with_histories(self.serving, layout),
+            self.named_entities or self._has_histories,
+        )
+        used = np.flatnonzero(tried if self.is_long and not self.named_entities else ())
+        if len(used) >= _LEAST_TRIAL:
+            tested, earlier = self.rows.take(used[-len(used) // 4 :]), tried.copy()
+            earlier[used[-len(used) // 4 :]] = 0
+            answers = (
+                self._answers(self._fitted(self.rows, earlier, own), tested)
+                for own in (wider, layout)
+            )
+            helps = is_better(*answers, truth_of(tested.y, layout.classes), clearly=not helps)
+        return wider if helps else layout
+
+    def _fitted(self, rows: Rows, weights: np.ndarray, layout: Layout) -> Model:
         rows, weights = rows.take(weights > 0), weights[weights > 0]
-        layout = layout_to_fit(self.serving, self.occasion.layout)
         rows = ModelInputs(layout, self.occasion.layout)(rows)
         centre, scale = fit_normaliser(self.normaliser, rows.x)
         if len(self.normaliser_rows):  # they have no history features
@@ -179,7 +209,7 @@ class FitJob:
         return model
 
     def _trial(self, rows: Rows, weights: np.ndarray) -> Callable[[Rows], np.ndarray]:
-        return partial(self._answers, self._fitted(rows, weights))
+        return partial(self._answers, self._fitted(rows, weights, self._layout(np.zeros(0))))
 
     def _answers(self, model: Model, rows: Rows) -> np.ndarray:
         return model.checked_answers(ModelInputs(model.layout, self.occasion.layout)(rows))

@@ -4,6 +4,8 @@ A model keeps the columns that it was fitted on. They are found by name, and one
 kept is missing until the next fit.
 """
 
+import re
+
 import numpy as np
 
 from driftline.core.entities import holds_a_class
@@ -11,15 +13,22 @@ from driftline.core.rows import CATEGORICAL, NUMERIC, Layout, Rows
 from driftline.models import Model
 
 
-def layout_to_fit(model: Model, layout: Layout) -> Layout:
-    if model.long_memory or not layout.plan.names:
-        return layout
-    return _with_columns(layout, layout.names + layout.plan.names, {})
+_UNBOUNDED = re.compile(r"\.(labels_\w+|rows_\d\w*|since_\w+|vs_usual|z|surprise|size)$|^time\.")
+
+
+def with_histories(model: Model, layout: Layout) -> Layout:
+    """`layout` with the features that suit the model as further columns."""
+    names = [n for n in layout.plan.names if not (model.extrapolates and _UNBOUNDED.search(n))]
+    return _with_columns(layout, (*layout.names, *names), {})
+
+
+def has_histories(own: Layout, layout: Layout) -> bool:
+    return own.names != layout.names[: own.width]
 
 
 def grown(own: Layout, layout: Layout) -> Layout:
     """A model's layout, with the columns and classes that have come since."""
-    if own.names == layout.names[: own.width]:
+    if not has_histories(own, layout):
         return layout
     names = tuple(dict.fromkeys(own.names + layout.names))
     return _with_columns(layout, names, dict(zip(own.names, own.kinds, strict=True)))

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from driftline.core.entities import named_keys
 from driftline.core.errors import DataError, SettingError
 from driftline.core.options import Options
 from driftline.core.rows import Layout, Rows
@@ -30,6 +31,7 @@ _CAUSES = {
     "schedule": "on schedule",
     "drift": "after a drift",
     "request": "on request",
+    "histories": "to try the histories",
 }
 
 
@@ -98,7 +100,7 @@ class Trainer:
                 versions.set_obsolete(self.options.obsolete_model != "last_model")
             self.schedule.consider(now, self.policy, self._count_fresh)
             if self.asks_long_fit(int(now.labels)):
-                self.schedule.ask("schedule", now)
+                self.schedule.ask("schedule" if versions.model.long_memory else "histories", now)
 
     def asks_long_fit(self, labels: int) -> bool:
         """A period that the user has set is kept to, and the next fit will do."""
@@ -164,6 +166,7 @@ class Trainer:
             normaliser_rows=self._memory.matrix(self.layout.width),
             supervise=self.supervision.trainer(),
             is_long=is_long,
+            named_entities=bool(named_keys(options.entities)),
             kept=self._remembered.labelled(at.labels) if has_kept else None,
         )
 

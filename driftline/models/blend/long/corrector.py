@@ -30,6 +30,7 @@ VARIANCE = 5e-4  # of the weight of a residual, before any label
 MEMBER_VARIANCE, SEASON_VARIANCE = 0.02, 0.0125
 NOISE_SHARE = 2e-6  # of that variance, for each label
 FAR = 2.0  # sizes; last year's label gets a second weight for what lies beyond
+CLASS_SCALE = 4.0  # the input for a key's only class
 MAX_DIFFERENCE = 5.0
 MAX_LEAD, LEAD_SCALE = 60.0, 8.0  # in summed losses
 MAX_LOSS_GAP = 3.0  # that one label counts
@@ -42,7 +43,7 @@ WHOLE, RECENT, SHORT, CORRECTED = range(4)
 SLOPE, BIAS, TO_RECENT, TO_SHORT, FIRST_RESIDUAL = range(5)
 RESIDUALS = np.dtype([("time", "f8"), ("sum", "f4", (LIVES,)), ("curvature", "f4", (LIVES,))])
 TERM = np.dtype([("input", "i8"), ("output", "i8"), ("how", "i8")])
-SCORE, SHARE, FORECAST, FAR_FORECAST = range(4)
+SCORE, SHARE, TOP_CLASS, LAST_CLASS, FORECAST, FAR_FORECAST = range(6)
 _YEAR_AGO = re.compile(r"label(_vs_level)?\.same_[a-z_]*(year|date|year_moved)")
 
 
@@ -151,6 +152,8 @@ def _feature_terms(plan: Plan) -> list[list[tuple[str, int, int]]]:
     for entity in plan.entities:
         shares = [name for name in plan.names if name.startswith(f"{entity.name}.label.share_")]
         groups.append([(name, k, SHARE) for k, name in enumerate(shares)])
+        for name, how in (("top", TOP_CLASS), ("last", LAST_CLASS)) if shares else ():
+            groups.append([(f"{entity.name}.label.{name}", 0, how)])
     main = f"{plan.entities[0].name}."
     for name in () if plan.classes else plan.names:
         if name.startswith(main) and _YEAR_AGO.fullmatch(name.removeprefix(main)):
@@ -284,6 +287,11 @@ def _gather(
             inputs[k, FIRST_RESIDUAL + v] = own[v] * takes_residuals
     for t in range(len(setup.terms)):
         term, value = setup.terms[t], read(setup.sources[t], x, features)
+        if term.how in (TOP_CLASS, LAST_CLASS):  # the top class's share is the next feature
+            share = features[setup.sources[t].place + 1] if term.how == TOP_CLASS else 0.5
+            for k in range(len(inputs)):
+                inputs[k, term.input] = CLASS_SCALE * share if k == value else 0
+            continue
         if term.how == SHARE:
             value = math.log(value + 0.05)
         elif term.how != SCORE:

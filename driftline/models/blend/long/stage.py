@@ -9,7 +9,8 @@ from driftline.core.sample import Sample
 from driftline.core.state import State
 from driftline.models.blend.long import corrector
 from driftline.models.blend.long.corrector import Corrector
-from driftline.models.blend.long.trees import LongTrees, fit_both
+from driftline.models.blend.long.fitting import fit_both
+from driftline.models.blend.long.trees import LongTrees
 
 # Tuned on the streams of docs/production.md.
 REVIEW_EVERY = 128  # labels
@@ -20,6 +21,7 @@ HELPS, HARDLY_HELPS = 0.55, 0.2  # weights of the recent trees
 # Shares of the labels so far, after which the trees are refitted: where the recent trees help,
 # where they do not, and where the short memory leads.
 GROWTH, STEADY_GROWTH, LOSING_GROWTH = 0.12, 0.25, 0.6
+PATIENCE, LEAST_PATIENCE = 0.015, 384  # that share, and labels, once trees that led fall behind
 SHORTEST_WAIT, LONGEST_WAIT = 2_000, 400_000  # labels
 
 
@@ -89,7 +91,10 @@ class LongStage:
         switch, standing = self.corrector.switch[0], self._standing
         leads = switch["lead"] > corrector.MAX_LEAD / 2
         if leads:
-            standing["behind"], standing["patience"] = 0, SHORTEST_WAIT
+            standing["behind"], standing["patience"] = (
+                0,
+                max(LEAST_PATIENCE, PATIENCE * switch["labels"]),
+            )
         elif switch["lead"] < 0:
             standing["behind"] += REVIEW_EVERY
         if switch["jump"] > corrector.JUMP_EVIDENCE:
