@@ -147,7 +147,7 @@ def vowpal_wabbit(frame: pd.DataFrame, recipe: Recipe, rate: float) -> np.ndarra
 
 
 def mlforecast(frame: pd.DataFrame, recipe: Recipe) -> np.ndarray:
-    """For weekly series: one week ahead from lags and rolling means. A missing week sold nothing."""
+    """For weekly series: a week ahead, from lags and rolling means. A missing week counts as 0."""
     from lightgbm import LGBMRegressor
     from mlforecast import MLForecast
     from mlforecast.lag_transforms import RollingMean

@@ -25,7 +25,7 @@ LEAST_STEP, MAX_STEP = 3.0, 6.0  # from one half-life to the next
 MAX_NUMBERS, NUMBERED_ENTITIES = 3, 3
 LEAST_LIKENESS = 0.02  # the share of a number's variance that lies between keys
 CYCLE_BUDGET = 0.05  # of the memory, for one entity's cycles
-SLOT_LABELS = 10.0  # of a key in each turn of a cycle, for classes to show it
+SLOT_LABELS = 2.5  # of the rarer class, for a key in each slot of a cycle; in an hour, a third
 STEADY = (
     0.3  # a key whose labels are less noisy than this, next to the spread of keys, needs no prior
 )
@@ -135,9 +135,9 @@ def _cycles(gap: float, rate: float, room: float, plan: Plan) -> tuple[str, ...]
     """Those in which a key is seen often enough, as far as there is room for their slots."""
     if plan.classes > 2:
         return ()
-    chosen = []
+    chosen, rarer = [], max(min(plan.usual.label, 1 - plan.usual.label), 1e-3)
     for name, (slots, step, _) in CYCLES.items():
-        least = SLOT_LABELS * (1 if step > HOUR else 0.3) if plan.classes else 0.3
+        least = SLOT_LABELS * (1 if step > HOUR else 0.3) / rarer if plan.classes else 0.3
         if gap <= 1.5 * step * (1 + 5 * (step == HOUR)) and rate * step >= least and slots <= room:
             chosen.append(name)
             room -= slots

@@ -73,13 +73,12 @@ class OnlineEnsemble(Stateful):
                 stop = start + int(learnt[wait - 1]) + 1 if wait <= len(learnt) else stop
             due = self.history.count + wait
             self._advance(self.history, members, rows, slots[start:stop], labels[start:stop])
-            if self.history.count == due:
-                self.buffer.refresh(boosters[0].trees.gains)
-                if not is_resting:
-                    self.refresh_members()
+            if self.history.count == due and not is_resting:
+                self.refresh(boosters)
             start = stop
 
-    def refresh_members(self) -> None:
+    def refresh(self, boosters: list[Booster]) -> None:
+        self.buffer.refresh(boosters[0].trees.gains)
         for member in self.members:
             member.refresh(self.buffer)
 
@@ -112,6 +111,9 @@ class OnlineEnsemble(Stateful):
     ) -> None:
         labels = labels - history.origin if history.origin else labels
         known = history.run(rows, slots, labels, in_sequence)
+        if not members:
+            is_label = labels == labels
+            slots, labels, known = slots[is_label], labels[is_label], known[is_label]
         x, classify = inputs_of(rows, slots), history.classes > 0
         keep_labelled(self.buffer.x, x, labels, known)
         steps = MemberSteps(x, labels, known, slots, rows.member_predictions, classify, in_sequence)

@@ -99,7 +99,7 @@ class Blend(Model):
             if is_review_due:
                 long.review()
                 if was_resting and not long.is_short_resting:
-                    ensemble.refresh_members()
+                    ensemble.refresh(self.boosters)
 
     def predict(self, x: np.ndarray) -> np.ndarray:
         """The short memory's answer to each row, as if it were the next in the stream."""

@@ -12,7 +12,6 @@ from driftline.core.entities import holds_a_class
 from driftline.core.rows import CATEGORICAL, NUMERIC, Layout, Rows
 from driftline.models import Model
 
-
 _UNBOUNDED = re.compile(r"\.(labels_\w+|rows_\d\w*|since_\w+|vs_usual|z|surprise|size)$|^time\.")
 
 

@@ -22,10 +22,11 @@ from driftline.models.blend.long.trees import LongTrees
 PROBE = 4_096  # rows that decide which inputs are used
 LEAST_RECENT = 1 / 64  # of a row's weight, below which the recent trees leave it out
 ROWS, RECENT_ROWS = 100_000, 40_000  # the most in a fit
+RECENT_ROUNDS = 0.5  # of the rounds
 MAX_CELLS, CLASS_CELLS = 18_000_000, 5  # likewise, of rows times inputs; a class counts as so many
 MAX_LEAVES = 400_000  # of all trees, times the classes
 MAX_WEIGHT = 20  # over the 99th percentile, so that no absurd label has a say
-ROWS_PER_RARE, LEAST_ROWS = 12, 10_000  # where all classes but one are rare
+ROWS_PER_RARE, LEAST_ROWS = 6, 10_000  # where all classes but one are rare
 LEAST_ROUNDS = 30
 RARITY_POWER = 0.75
 MAX_CODES = 128  # a column with more categories is left to its histories
@@ -69,13 +70,15 @@ def fit_both(blocks: list[Sample], layout: Layout, look_back: float, seed: int) 
     weights = np.where(kept > LEAST_RECENT, whole.weights * kept, 0)
     recent = whole._replace(weights=weights, most=whole.most * RECENT_ROWS // ROWS)
 
-    def fit(rows: Population, seed: int) -> LongTrees:
+    def fit(rows: Population, share: float, seed: int) -> LongTrees:
         rng = np.random.default_rng(seed)
         names, drawn = draw(blocks, layout, rows, rng)
+        rounds, rate = int(share * drawn.params.rounds), drawn.params.rate / share**0.5
+        drawn = drawn._replace(params=drawn.params._replace(rounds=rounds, rate=rate))
         return LongTrees(names, _for_serving(boost(*drawn, rng), layout.outputs))
 
     with ThreadPoolExecutor(2) as pool:
-        return list(pool.map(fit, (whole, recent), (seed, seed + 1)))
+        return list(pool.map(fit, (whole, recent), (1, RECENT_ROUNDS), (seed, seed + 1)))
 
 
 def population(blocks: list[Sample], layout: Layout) -> Population:
@@ -111,7 +114,7 @@ def draw(
         targets = np.arange(max(layout.classes, 2))[:, None] == y
         # The ridge counts rows, so those that were drawn for sure keep the weight 1.
         unit = min(weights[is_class].mean() for is_class in targets if is_class.any())
-        params = _class_params(targets)
+        params = _class_params(targets, weights)
     x = _matrix(blocks, sources_of(names, layout), drawn)
     return names, Draw(x, categorical, targets, weights / unit, _for_size(params, len(y)))
 
@@ -130,12 +133,12 @@ def _usable_inputs(
     return [inputs.names[j] for j in used], (inputs.categorical & _are_codes(x))[used]
 
 
-def _class_params(targets: np.ndarray) -> BoostingParams:
+def _class_params(targets: np.ndarray, weights: np.ndarray) -> BoostingParams:
     """Rare classes hold less to learn, and many classes share the rounds."""
     rare = targets.shape[1] - targets.sum(axis=1).max()
     params = CLASS_PARAMS._replace(ridge=float(np.clip(rare / 200, 10, 100)))
-    if rare < targets.shape[1] / 10:
-        params = params._replace(rounds=120, depth=5)
+    if (targets @ weights).max() > 0.95 * weights.sum():
+        params = params._replace(rounds=110, depth=5)
     rounds = min(params.rounds, max(MAX_LEAVES // len(targets) >> params.depth, LEAST_ROUNDS))
     return params._replace(rounds=rounds, rate=params.rate * min(math.log2(len(targets)), 3))
 

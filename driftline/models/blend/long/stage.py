@@ -17,10 +17,10 @@ REVIEW_EVERY = 128  # labels
 REST_AFTER, REST_RATIO = 20_000, 1.3  # labels compared, and the short memory's loss over the long's
 FIRST_LOOK_BACK, LOOK_BACKS = 1 / 6, (1 / 200, 1 / 3)  # shares of the stream so far
 LOOK_BACK_STEP, LEAST_LOOK_BACK = 1.5, 500
-HELPS, HARDLY_HELPS = 0.55, 0.2  # weights of the recent trees
+HELPS, HARDLY_HELPS = 0.55, 0.15  # weights of the recent trees
 # Shares of the labels so far, after which the trees are refitted: where the recent trees help,
 # where they do not, and where the short memory leads.
-GROWTH, STEADY_GROWTH, LOSING_GROWTH = 0.12, 0.25, 0.6
+GROWTH, STEADY_GROWTH, LOSING_GROWTH = 0.12, 0.3, 0.6
 PATIENCE, LEAST_PATIENCE = 0.015, 384  # that share, and labels, once trees that led fall behind
 SHORTEST_WAIT, LONGEST_WAIT = 2_000, 400_000  # labels
 
