@@ -52,7 +52,7 @@ class Plan(Struct, frozen=True):
 
 def named_keys(option: str | list[str], columns: Collection[str] = ()) -> list[tuple[str, ...]]:
     """The columns of each entity that the option names. A known column may have a + in its name."""
-    if option in ("auto", "none"):
+    if isinstance(option, str) and option.lower() in ("auto", "none"):
         return []
     keys = []
     for entry in option.split(",") if isinstance(option, str) else option:
@@ -65,6 +65,10 @@ def named_keys(option: str | list[str], columns: Collection[str] = ()) -> list[t
     if len(keys) > MAX_NAMED_ENTITIES:
         raise SettingError(f"entities: more than the limit of {MAX_NAMED_ENTITIES}")
     return list({frozenset(key): key for key in keys}.values())
+
+
+def is_searched(option: str | list[str]) -> bool:
+    return isinstance(option, str) and option.lower() == "auto"
 
 
 def holds_a_class(feature: str, plan: Plan) -> bool:

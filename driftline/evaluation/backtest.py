@@ -88,7 +88,8 @@ def backtest(
 
 
 def _refuse_unknown_entities(stealthy: Stealthy, names: list[str]) -> None:
-    names += stealthy.engine.converter.schema.names  # with the fields of nested ones
+    schema = stealthy.engine.converter.schema
+    names += [*schema.numeric, *schema.coded]  # with the fields of nested ones
     for name in chain(*named_keys(stealthy.options.entities, names)):
         if name not in names:
             raise DataError(

@@ -29,6 +29,7 @@ SLOT_LABELS = 2.5  # of the rarer class, for a key in each slot of a cycle; in a
 STEADY = (
     0.3  # a key whose labels are less noisy than this, next to the spread of keys, needs no prior
 )
+OUTLIER_RANGES = 10  # from the median, of the range in which most labels lie
 MAX_PRIOR = 10.0
 DELAY_LABELS = 256
 
@@ -181,8 +182,9 @@ def _prior_labels(codes: np.ndarray, y: np.ndarray) -> float:
 
 
 def _usual(codes: np.ndarray, y: np.ndarray) -> Usual:
-    low, centre, high = np.quantile(y, [0.001, 0.5, 0.999], method="nearest")
-    y, counts = y.clip(low, high), np.bincount(codes + 1)
+    least, low, centre, high, most = np.quantile(y, [0.01, 0.1, 0.5, 0.9, 0.99], method="nearest")
+    reach = OUTLIER_RANGES * (high - low or most - least) or np.inf
+    y, counts = y.clip(centre - reach, centre + reach), np.bincount(codes + 1)
     levels = _key_means(codes, y)
     misses = _key_means(codes, np.abs(y - levels[codes + 1]))
     seen = (counts > 1) & (misses > 0)
@@ -192,6 +194,6 @@ def _usual(codes: np.ndarray, y: np.ndarray) -> Usual:
     sizes = np.log(np.abs(levels[seen]) + floor)
     misses = np.log(misses[seen] * np.sqrt(counts[seen] / (counts[seen] - 1)))
     slope = np.mean((sizes - sizes.mean()) * misses) / (sizes.var() + 0.05)
-    power = float(np.clip(slope, 0, 1)) if low >= -floor * 10 else 0.0
+    power = float(np.clip(slope, 0, 1)) if least >= -floor * 10 else 0.0
     spread = float(np.exp(misses.mean() - power * sizes.mean()))
     return Usual(float(y.mean()), spread, floor, power)

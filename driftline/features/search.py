@@ -74,7 +74,7 @@ class Search:
         pairs = [a + b for a, b in itertools.combinations(sorted(leading), 2)]
         candidates = [*alone, *(pair for pair in pairs if self._is_finer(pair))]
         main = panel or self._best(candidates, self.targets, present, MAIN_GAIN)
-        chosen = [main] if main and (panel or self.count(main) > STATIC_VALUES) else []
+        chosen = [main] if main and (panel or not self._is_static(main)) else []
         chosen += [(c,) for key in chosen for c in key if len(key) > 1]
         targets = self._less_the_columns(ids)
         for key in chosen:
@@ -159,7 +159,7 @@ class Search:
 
     def _less_the_columns(self, ids: list[int]) -> np.ndarray:
         columns = range(min(self.layout.width, MAX_COLUMNS))
-        static = [c for c in columns if c not in ids or self.count((c,)) <= STATIC_VALUES]
+        static = [c for c in columns if c not in ids or self._is_static((c,))]
         codes = [evidence.binned(self.codes((column,))) for column in static]
         return evidence.less_the_columns(self.targets, codes)
 
@@ -173,6 +173,11 @@ class Search:
             for key in keys
         }
         return max((key for key in keys if gains[key] > least), key=gains.__getitem__, default=())
+
+    def _is_static(self, key: Key) -> bool:
+        """Whether a model learns each value's effect from the column alone."""
+        is_coded = all(self.layout.kinds[column] == CATEGORICAL for column in key)
+        return self.count(key) <= (STATIC_VALUES if is_coded else LEAST_ID_VALUES)
 
     def _repeats(self, key: Key) -> bool:
         known, count = int(np.sum(self.codes(key) >= 0)), self.count(key)

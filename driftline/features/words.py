@@ -25,6 +25,12 @@ MAX_ERROR = 2.0  # in sizes
 WEIGHT = np.dtype([("value", "f4"), ("squares", "f4")])
 # Chinese and Japanese are written without spaces, so each of their characters counts as a word.
 _WORD = re.compile(r"[\u3040-\u9fff]|[^\W\u3040-\u9fff]+")
+_WORDS = re.compile(r" |[\u3040-\u9fff]{4}")
+
+
+def has_words(text: str) -> bool:
+    """Whether it has more than one."""
+    return " " in text if text.isascii() else bool(_WORDS.search(text))
 
 
 def words_of(text: str) -> list[str]:

@@ -56,7 +56,7 @@ def encode(schema: Schema, table: Records | Columns) -> Batch:
     if batch is None:
         batch = _encode_records(schema, as_records(table) if isinstance(table, dict) else table)
     finish(schema, batch.x, batch.time)
-    return batch._replace(words=words_in(schema, batch.x)) if schema.has_words else batch
+    return batch._replace(words=words_in(schema, batch.x)) if schema.has_text else batch
 
 
 def words_in(schema: Schema, x: np.ndarray) -> np.ndarray:

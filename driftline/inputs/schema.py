@@ -8,11 +8,12 @@ from driftline.core.limits import MAX_CATEGORIES, MAX_FEATURES, MAX_TEXT
 from driftline.core.options import Options
 from driftline.core.rows import CATEGORICAL, CLOCK, NUMERIC, Layout
 from driftline.core.state import require
+from driftline.features.words import has_words
 from driftline.inputs.values import BadValue, as_key, as_text
 from driftline.state import schema
 
 OTHER = "(other)"  # stands for every category past the limit
-FIRST_CATEGORIES = 64  # of a column; values with spaces after so many are also read as words
+FIRST_CATEGORIES = 64  # of a column; later values of several words are also read as words
 _KIND_NAMES: dict[int, Any] = {NUMERIC: "numeric", CATEGORICAL: "categorical", CLOCK: "clock"}
 
 
@@ -88,7 +89,7 @@ class Schema:
         key, spellings = as_key(value), self.categories[place]
         if key in codes:
             return codes[key]
-        if " " in key and len(spellings) >= FIRST_CATEGORIES:
+        if len(spellings) >= FIRST_CATEGORIES and has_words(key):
             self._wordy[name] = None
         if len(spellings) <= MAX_CATEGORIES:
             is_last = len(spellings) == MAX_CATEGORIES
@@ -105,7 +106,7 @@ class Schema:
         return code
 
     @property
-    def has_words(self) -> bool:
+    def has_text(self) -> bool:
         return bool(self._wordy)
 
     @property
@@ -118,7 +119,7 @@ class Schema:
         place = self.coded[name][0]
         is_kept = code < MAX_CATEGORIES
         text = self.categories[place][int(code)] if is_kept else self._past_limit.get(code, "")
-        is_free = code >= FIRST_CATEGORIES and " " in text
+        is_free = code >= FIRST_CATEGORIES and has_words(text)
         return text if is_free or self.declared.get(name) == "text" else ""
 
     def keep_categories(self, name: str, earlier: "Schema") -> None:
@@ -188,7 +189,7 @@ class Schema:
             codes = {as_key(text): code for code, text in enumerate(self.categories[place])}
             self.coded[self.names[place]] = place, codes
             name, later = self.names[place], self.categories[place][FIRST_CATEGORIES:]
-            if self.declared.get(name) == "text" or any(" " in text for text in later):
+            if self.declared.get(name) == "text" or any(map(has_words, later)):
                 self._wordy[name] = None
 
     def _drop_last(self) -> None:

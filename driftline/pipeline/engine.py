@@ -241,19 +241,18 @@ class Engine:
             self.notify("Unpinned the model.")
             self.plan()
 
-    def review(self) -> None:
-        """Look for entities if that is due. A pinned version keeps the histories that it has."""
+    def review(self) -> list[str]:
+        """Look for entities if that is due, and say what changed. Not while pinned."""
         versions = self.trainer.versions
         if versions.pinned or not self.reviews or self.labels < self.memory.next_review:
-            return
+            return []
         plan, remarks = self.memory.review(self.labels, self.served.last(HISTORY), versions.model)
         if plan != self.layout.plan:
             refilled = self.memory.follow(plan, self.labels, self.served.all())
             self._rewrite_rows(refilled, self.layout._replace(plan=plan))
             self.trainer.follow(refilled)
             self.grow(self.layout.width, plan=plan)
-        if remarks:
-            self.notify(" ".join(remarks))
+        return remarks
 
     def grow(self, width: int, **changes: Any) -> None:
         """Make room for this many of the converter's columns, and for its classes."""
@@ -429,12 +428,9 @@ class Engine:
         is_regular = self.rows >= self._stop[0]
         if is_regular or self.memory.has_just_grown(self.labels):
             self.memory.keep_within(self.rows - self.labels, self.waiting, self.label_sums)
-        if (
-            is_regular
-            or self.labels % self._react_every == 0
-            or self.labels == self.memory.next_review
-        ):
-            self.review()
+        is_regular |= self.labels % self._react_every == 0 or self.labels == self.memory.next_review
+        if is_regular and (remarks := self.review()):
+            self.notify(" ".join(remarks))
         if self._is_started:
             self.decision.tune(self.window, self.labels)
             now, due = Moment(float(self.labels), self.counters["label_time"].item()), self._due

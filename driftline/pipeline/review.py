@@ -5,7 +5,7 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 
 from driftline.core.budget import parse_bytes
-from driftline.core.entities import Plan, named_keys
+from driftline.core.entities import Plan, is_searched, named_keys
 from driftline.core.options import Options
 from driftline.core.rows import Layout, Rows
 from driftline.core.sample import Sample
@@ -69,7 +69,7 @@ def review(
     present = [entity.columns for entity in before.entities if entity.columns]
     keys, remarks = _named(options, layout)
     is_settled = labels[0] >= SETTLED
-    if options.entities == "auto":
+    if is_searched(options.entities):
         keys = search.entities(present)
         if is_settled:
             keys = present + [key for key in keys if search.is_new(key, present)]

@@ -143,7 +143,7 @@ def _fill(
         engine.memory.ask_for_review()
         if "model" in renewed and not trainer.versions.pinned:
             trainer.versions.drop_all(engine.layout)
-        engine.review()
+        remarks += engine.review()
     trainer.refill(engine.served.all())
     if "model" in renewed:
         engine.guard.interruptibly(partial(rebuild.replace_model, trainer, engine.served, at))

@@ -79,3 +79,16 @@ def test_a_customer_id_that_repeats_only_far_into_the_file_is_kept(run, spell):
     assert json.loads(outcome.out)["entities"] == ["customer_id"]
     names = load("state").engine.layout.names
     assert "order_id" not in names
+
+
+def test_rows_that_outwait_the_budget_are_a_warning(run):
+    write(*visits(3_000))
+    outcome = run(*BACKTEST, "--label-delay", 2_500, "--max-pending", 100, "--json")
+    assert "raise --max-pending" in outcome.err
+    assert "dropped before a label came" in json.loads(outcome.out)["warnings"][-1]
+
+
+def test_a_config_may_spell_out_the_default_id_field_as_that_of_compare_does(run):
+    write(*visits(100))
+    Path("winner.toml").write_text('id_field = "id"')
+    assert run(*BACKTEST, "--config", "winner.toml").status == 0

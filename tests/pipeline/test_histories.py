@@ -218,3 +218,27 @@ def test_an_absurd_first_label_of_a_key_spoils_no_other_key():
     others = (np.arange(4_000) >= 3_000) & (columns["customer"] != "new")
     clean, after = (backtested(columns, labels).errors[others].mean() for labels in (y, spoilt))
     assert after < 1.1 * clean
+
+
+@pytest.mark.slow
+def test_repeated_absurd_labels_spoil_no_ordinary_answer():
+    columns, y = visits(3_000, 100, classes=0)
+    spoilt = np.where(np.arange(len(y)) % 200 == 50, 1e9, y)
+    clean, after = (np.median(backtested(columns, one).errors[1_000:]) for one in (y, spoilt))
+    assert after < 1.5 * clean
+
+
+def test_text_without_spaces_is_found_in_chinese():
+    rng = np.random.default_rng(0)
+    y, filler = rng.integers(2, size=1_500), rng.integers(0x5000, 0x5100, (1_500, 5))
+    texts = [
+        "好坏"[label] + "".join(map(chr, codes)) for label, codes in zip(y, filler, strict=True)
+    ]
+    assert loss({"note": np.array(texts), "a": rng.normal(size=1_500)}, y, last=300) < 0.1
+
+
+def test_a_few_whole_number_ids_are_an_entity_and_a_wrong_name_is_reported_on_a_change():
+    stealthy = backtested(*visits(1_000, 25, spell=int), model="hoeffding").stealthy
+    assert stealthy.status().entities == ["customer"]
+    stealthy.adjust(entities="Customer")
+    assert "No row has had a column 'Customer'" in stealthy.events[-1].summary

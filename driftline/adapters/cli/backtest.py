@@ -42,6 +42,12 @@ def backtest(settings: Settings, file: str) -> None:
         with read_table(file, settings) as table:
             _refuse_durations_without_time(settings, table)
             result = _run(settings, table)
+    if expired := result.stealthy.status().expired_rows:
+        option = "--max-pending" if settings.max_pending else "--memory"
+        table.notes.append(
+            f"{expired:,} rows were dropped before a label came; raise {option} if it would have."
+        )
+        say(f"Warning: {table.notes[-1]}")
     if settings.save:
         result.stealthy.save(settings.save)
     if settings.report:

@@ -86,6 +86,7 @@ def _read(settings: Settings, source: str | None) -> Any:
 def _summary(saved: Any) -> dict[str, Any]:
     counters, columns, versions = saved["counters"], saved["columns"], saved["versions"]
     defaults, serving = Options().settings(), versions["serving"]
+    entities = saved["memory"]["histories"]["plan"].get("entities", [])
     return {
         "format": saved["format"],
         "settings": {
@@ -94,6 +95,7 @@ def _summary(saved: Any) -> dict[str, Any]:
         "task": saved["classes"]["task"],
         "classes": saved["classes"]["labels"],
         "columns": dict(zip(columns["names"], columns["kinds"], strict=True)),
+        "entities": [one["name"] for one in entities if one["columns"]],
         "predictions": counters["rows"],
         "labels": counters["labels"],
         "labelled_rows": len(saved["labelled_rows"]["number"]),

@@ -11,6 +11,7 @@ from driftline.adapters.files.parsers import TIME, BooleanParser, NumberParser, 
 from driftline.adapters.files.profile import ID_NAME, ColumnProfile, FileProfile, ParseStats
 from driftline.adapters.files.records import UNNAMED, name_key
 from driftline.core.errors import DataError
+from driftline.features.words import has_words
 from driftline.inputs.values import epoch_seconds
 
 Converter = Callable[[pl.Series], pl.Series]
@@ -193,8 +194,10 @@ def _id_reason(profile: ColumnProfile) -> str | None:
         return "it counts the rows"
     is_text = all(stats.share < 0.5 for stats in profile.parse_stats)
     is_named = ID_NAME.search(profile.name) and (not numbers or numbers[0].whole)
-    has_words = sample.dtype == pl.String and 2 * sample.str.contains(r"\S \S").sum() > len(sample)
-    if ((is_text and not has_words) or is_named) and profile.is_unique:
+    is_prose = (
+        is_text and sample.dtype == pl.String and 2 * sum(map(has_words, sample)) > len(sample)
+    )
+    if ((is_text and not is_prose) or is_named) and profile.is_unique:
         return "every row has its own value"
     return None
 

@@ -19,6 +19,7 @@ from driftline.adapters.files.target import infer_target
 from driftline.adapters.settings import Settings
 from driftline.core.entities import named_keys
 from driftline.core.errors import DataError
+from driftline.core.options import Options
 
 _TOTAL = re.compile(r"(?i)(grand )?totals?:?|sum:?")
 
@@ -39,7 +40,7 @@ class FileTable:
         self.id = self._find(self._settings.id_field)
         if self.id in (self.target, self.time):
             self.id = None
-        elif self.id is None and "id_field" in self._settings.given:
+        elif self.id is None and self._settings.id_field != Options.id_field:
             self._named(self._settings.id_field, "--id-field")
         self.task = self._settings.task
         self.classes: list[Any] = []

@@ -174,18 +174,18 @@ class FitJob:
         return has_histories(self.serving.layout, self.occasion.layout)
 
     def _layout(self, tried: np.ndarray) -> Layout:
-        """With history features as columns if they were named, or have been seen to help.
+        """With history features as columns if they have been seen to help.
 
-        In a long fit, that is tried again with these weights.
+        In a long fit, that is tried again with these weights. Named ones need not help clearly.
         """
         layout = self.occasion.layout
         if self.serving.long_memory or not layout.plan.names:
             return layout
-        wider, helps = (
-            with_histories(self.serving, layout),
-            self.named_entities or self._has_histories,
-        )
-        used = np.flatnonzero(tried if self.is_long and not self.named_entities else ())
+        wider = with_histories(self.serving, layout)
+        helps = self._has_histories or (self.named_entities and self.is_long)
+        if not self.serving.takes_histories:  # a user's own model gets what the user asks for
+            return wider
+        used = np.flatnonzero(tried if self.is_long else ())
         if len(used) >= _LEAST_TRIAL:
             tested, earlier = self.rows.take(used[-len(used) // 4 :]), tried.copy()
             earlier[used[-len(used) // 4 :]] = 0

@@ -16,6 +16,7 @@ from driftline.pipeline.events import Fit
 from driftline.pipeline.memory import Memory
 from driftline.pipeline.monitoring.recent import RecentRows
 from driftline.pipeline.training.fit import FitJob, FitResult
+from driftline.pipeline.training.model_inputs import has_histories
 from driftline.pipeline.training.normaliser import NormaliserMemory
 from driftline.pipeline.training.schedule import Schedule
 from driftline.pipeline.training.supervision import Supervision
@@ -272,9 +273,9 @@ class Trainer:
     def _is_long_fit_due(self, labels: int) -> bool:
         if not self.layout.plan.entities or labels < (1 + RETRY_GROWTH) * self._long_tried_at:
             return False
-        return not self._long_fitted_at or labels >= self.versions.model.long_fit_due(
-            self._long_fitted_at
-        )
+        model, last = self.versions.model, self._long_fitted_at
+        is_settled = not model.long_memory and has_histories(model.layout, self.layout)
+        return not last or (not is_settled and labels >= model.long_fit_due(last))
 
     def _count_fresh(self) -> int:
         if self._is_balanced and not self._buffer.is_full():

@@ -316,7 +316,9 @@ def _answer(
     size: float,
     answer: np.ndarray,
 ) -> None:
-    share = 1.0 if np.isnan(own[SHORT]) else 1 / (1 + math.exp(-lead / LEAD_SCALE))
+    share = 1 / (1 + math.exp(-lead / LEAD_SCALE))
+    if np.isnan(own[SHORT]) or abs(lead) > MAX_LEAD / 2:  # the loser may be absurdly far off
+        share = 1.0 if np.isnan(own[SHORT]) or lead > 0 else 0.0
     for k in range(len(scores)):
         own[4 * k + CORRECTED] = scores[k]
     if setup.classes:
