@@ -2,9 +2,11 @@
 
 import argparse
 import resource
+import tempfile
 import time
 from collections.abc import Callable, Iterator
 from functools import partial
+from itertools import product
 from pathlib import Path
 from statistics import geometric_mean
 from typing import Any, get_args
@@ -18,6 +20,7 @@ import driftline
 from benchmarks.accuracy.__main__ import head, show
 from benchmarks.production import boosters, generated, peers
 from benchmarks.production.peers import Recipe
+from benchmarks.serving.processes import running, serve_command
 from driftline.models.blend.model import Part
 
 PUBLIC = {
@@ -114,7 +117,7 @@ class Benchmark:
     def runs(self) -> None:
         head("Labels in runs, 100 rows late", "Stream", "Seed", "auto", *SIMPLE_MODELS, "Ratio")
         for make in (generated.office, generated.runs):
-            for seed in range(self.seed, self.seed + 4):
+            for seed in range(self.seed, self.seed + 6):
                 frame = make(np.random.default_rng(seed))
                 run = partial(driftline.backtest, frame, "target", label_delay=100)
                 own, *simple = (run(model=m).errors[200:].mean() for m in ("auto", *SIMPLE_MODELS))
@@ -129,6 +132,49 @@ class Benchmark:
                 for part in (None, *parts)
             )
             show(name, *(f"{loss / whole - 1:+.1%}" for loss in losses))
+
+    def stalls(self) -> None:
+        """A server that has seen a million rows answers single ones, idle and while it refits."""
+        frame, stealthy = pd.read_parquet(self.folder / "card_fraud.parquet"), driftline.Stealthy()
+        stealthy.adjust(target="y", check_rows=0)
+        known = frame[:1_000_000].rename(columns={"target": "y"})
+        driftline.backtest(known, label_delay="7d", stealthy=stealthy, keep_predictions=False)
+        later = frame[1_000_000:1_100_000].drop(columns="target").astype({"time": str})
+        rows = iter(later.to_dict("records"))
+        head("Milliseconds for one row over HTTP", "While", "Seconds", "Median", "p99", "Longest")
+        with tempfile.TemporaryDirectory() as folder:
+            stealthy.save(f"{folder}/start")
+            flags = "--state", f"{folder}/state", "--warm-start", f"{folder}/start"
+            with running(serve_command(*flags)) as server:
+                for name in ("starting", "idle", "fitting"):
+                    if name != "idle":
+                        server.http.post("/models/retrain").raise_for_status()
+                    times = []
+                    while len(times) < 2_000 or server.http.get("/status").json()["fitting"]:
+                        started = time.perf_counter()
+                        server.http.post("/predict", json=next(rows)).raise_for_status()
+                        times.append(time.perf_counter() - started)
+                    show(name, sum(times), *(1_000 * np.quantile(times, [0.5, 0.99, 1])))
+
+    def calls(self) -> None:
+        head(
+            "CPU µs to answer a row and learn its label", "Model", "Entities", "Singly", "In 1,000s"
+        )
+        frame = generated.bookings(np.random.default_rng(self.seed), 30_000)
+        y, rows = frame.pop("target").tolist(), frame.astype({"time": str}).to_dict("records")
+        for model, entities in product(("auto", "hoeffding"), ("auto", "none")):
+            stealthy = driftline.Stealthy(model, entities=entities)
+            stealthy.process(rows[:21_000], None, range(21_000), y[:21_000], range(1, 21_001))
+            stealthy.pin()  # no fit is timed
+            started = time.process_time()
+            for row in range(21_000, 25_000):
+                stealthy.label_one(stealthy.predict_one(rows[row]).id, y[row])
+            singly = time.process_time() - started
+            for first in range(25_000, 29_000, 1_000):
+                part = slice(first, first + 1_000)
+                stealthy.label(stealthy.predict(rows[part]).ids, y[part])
+            batched = time.process_time() - started - singly
+            show(model, entities, f"{singly / 4e-3:.0f}", f"{batched / 4e-3:.0f}")
 
     def scale(self) -> None:
         """Comes first, as the peak is that of the whole process."""
@@ -170,7 +216,7 @@ def _payments(rng: np.random.Generator, customers: int = 2_000_000) -> Iterator[
         )
 
 
-PARTS = ("scale", "losses", "others", "boosters", "runs", "ablation")
+PARTS = ("scale", "losses", "others", "boosters", "stalls", "calls", "runs", "ablation")
 
 
 def main() -> None:

@@ -68,6 +68,8 @@ class Search:
         if not self._repeating:
             return []
         ids, panel = self._ids({column for key in present for column in key}), self._panel()
+        if not (ids or panel):
+            return []
         alone = {(c,): self.gain(self.codes((c,)), self.targets) for c in sorted({*ids, *panel})}
         many = sorted((k for k in alone if self.count(k) >= MANY_VALUES), key=self.count)[::-1]
         leading = sorted(alone, key=lambda key: -alone[key])[:MAX_PAIRED]

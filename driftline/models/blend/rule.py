@@ -21,7 +21,7 @@ FIRST_LOOK, LAST_LOOK = 8, 64  # the rule is chosen again as a run's length doub
 FIRST_RUNS, GROWTH, LONGEST_WAIT = 6, 0.25, 8_000  # in so many runs; later, as the labels grow
 SAMPLE = 2_048  # rows on which it is chosen
 MAX_ERROR = 0.35  # over that of always answering the commonest class
-CANDIDATES, CLEARLY_BETTER = 3, 0.01  # columns tried; fewer errors, to outrank a wider gap
+CANDIDATES, CLEARLY_BETTER = 4, 0.01  # columns tried; fewer errors, to outrank an earlier one
 LEAST_LEAD, ENOUGH_LEAD, MAX_LEAD = -30, 10, 200  # disagreements that the members won, less lost
 RULE_SHARE = 0.7  # of an answer in which it overrules them
 
@@ -77,7 +77,11 @@ def _best_rule(x: np.ndarray, y: np.ndarray) -> tuple[int, np.ndarray, np.ndarra
     means = is_class @ centred / counts
     between = (counts * means**2).sum(axis=0) / (np.square(centred).sum(axis=0) + 1e-300)
     best, least = None, MAX_ERROR * (1 - counts.max() / len(y))
-    for column in np.argsort(-between, kind="stable")[:CANDIDATES].tolist():
+    # A slow column parts a few runs by chance, so one that jumps with the label goes first.
+    tried = np.argsort(-between, kind="stable")[:CANDIDATES]
+    steps = np.abs(np.diff(centred[:, tried], axis=0))[y[1:] != y[:-1]].mean(axis=0)
+    jumps = steps / (centred[:, tried].std(axis=0) + 1e-300)
+    for column in tried[np.argsort(-jumps, kind="stable")].tolist():
         cells, order = x[:, column], np.argsort(means[:, column])
         pairs = pairwise(order)
         thresholds = np.sort([_threshold(cells[y == low], cells[y == high]) for low, high in pairs])
