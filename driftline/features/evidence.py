@@ -12,6 +12,7 @@ ROWS_PER_VALUE = 20  # beyond so many, a value weighs no more
 CLEAR = 5.0  # standard errors
 STRONG, SMOOTH_SHARE = 0.1, 0.7  # a covariance; the share of it that neighbouring quantities keep
 LEAST_VALUES = 5  # that repeat about equally often; one common value, such as 0, shows nothing
+VERY_MANY = 10_000  # values
 SCATTER_SHARE = 0.4
 TRACKED_CLASSES = 3
 
@@ -103,7 +104,9 @@ def is_like_an_id(codes: np.ndarray, targets: np.ndarray, others: list[np.ndarra
     is_rough = (same - next_to > CLEAR * error) & (next_to < same / 2)
     is_smooth = (next_to > np.maximum(CLEAR * error, STRONG)) & (next_to > SMOOTH_SHARE * same)
     is_decisive = (is_rough & (same - next_to > STRONG / 2))[: len(targets)]
-    return bool(is_decisive.any() or (is_rough.any() and not is_smooth.any()))
+    # Very many values repeat too seldom to show it, but a quantity would show in its neighbours.
+    is_arbitrary = codes.max() >= VERY_MANY and not np.any(next_to > CLEAR * error)
+    return bool(is_arbitrary or is_decisive.any() or (is_rough.any() and not is_smooth.any()))
 
 
 def _fitted(inputs: np.ndarray, y: np.ndarray) -> np.ndarray:

@@ -111,3 +111,11 @@ def test_keys_past_the_limit_on_categories_keep_histories_of_their_own():
     positive = stealthy.classes[stealthy.engine.layout.plan.positive]
     np.testing.assert_array_equal(found["user.label.last"], [*(y[-again:] == positive), np.nan])
     assert set(found["user.since_row"][:-1]) == {again}
+
+
+@pytest.mark.slow
+def test_very_many_whole_numbers_are_an_id_unless_their_order_matters():
+    rng, size = np.random.default_rng(0), 21_000
+    who, cents = rng.integers(100_000, size=(2, size))
+    y = rng.random(size) < cents / 200_000
+    assert entities({"who": who, "cents": cents}, y, window=size) == ["who"]
