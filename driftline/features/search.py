@@ -135,8 +135,7 @@ class Search:
             name, codes = names[column], self.codes((column,))
             if kinds[column] == CATEGORICAL or column in known or ID_NAME.search(name):
                 ids.append(column)
-            elif LEAST_ID_VALUES <= self.count((column,)) < np.sum(np.diff(codes) != 0) / 2:
-                # A value that comes in one run only marks a time, as a batch's number does.
+            elif self.count((column,)) >= LEAST_ID_VALUES and self._comes_back(column):
                 others = [self.ranks(c) for c in self.numbers[:COMPARED_NUMBERS] if c != column]
                 ids += [column] * evidence.is_like_an_id(codes, self.targets, others)
         return ids
@@ -184,6 +183,11 @@ class Search:
     def _repeats(self, key: Key) -> bool:
         known, count = int(np.sum(self.codes(key) >= 0)), self.count(key)
         return count > 1 and known - count >= max(LEAST_REPEATS * self.rows.size, CLEAR**2)
+
+    def _comes_back(self, column: int) -> bool:
+        """A value that comes in one run only marks a time, as the number of a batch does."""
+        runs, values = np.count_nonzero(np.diff(self.codes((column,)))) + 1, self.count((column,))
+        return bool(runs - values > CLEAR**2 + LEAST_REPEATS * values)
 
     def _is_finer(self, pair: Key) -> bool:
         return self._repeats(pair) and self.count(pair) > 1.2 * max(self.count((c,)) for c in pair)
