@@ -225,7 +225,7 @@ def main() -> None:
     parser.add_argument("--only", nargs="+", choices=PARTS, default=PARTS)
     parser.add_argument("--streams", nargs="+", choices=RECIPES, default=list(RECIPES))
     parser.add_argument("--rows", type=int, help="of each stream; all if not given")
-    parser.add_argument("--seed", type=int, default=7, help="of the generated streams")
+    parser.add_argument("--seed", type=int, default=20, help="of the generated streams")
     arguments = parser.parse_args()
     benchmark = Benchmark(arguments)
     with threadpool_limits(1):

@@ -3,6 +3,7 @@
 import itertools
 import re
 from collections.abc import Collection
+from functools import cached_property
 
 import numpy as np
 
@@ -67,7 +68,7 @@ class Search:
         """The most useful first."""
         if not self._repeating:
             return []
-        ids, panel = self._ids({column for key in present for column in key}), self._panel()
+        ids, panel = self._ids({column for key in present for column in key}), self.panel
         if not (ids or panel):
             return []
         alone = {(c,): self.gain(self.codes((c,)), self.targets) for c in sorted({*ids, *panel})}
@@ -140,7 +141,8 @@ class Search:
                 ids += [column] * evidence.is_like_an_id(codes, self.targets, others)
         return ids
 
-    def _panel(self) -> Key:
+    @cached_property
+    def panel(self) -> Key:
         """The fewest columns that tell apart the rows of each moment, if moments have many rows."""
         moments = evidence.codes_of(self.rows.time)
         size, count = len(moments), moments.max() + 1

@@ -20,7 +20,7 @@ from driftline.pipeline.steps import interleave
 FIRST_REVIEW, GROWTH, LONGEST_WAIT = 256, 3, 2_000_000  # labels
 SEARCHED_ROWS, SEARCHED_CELLS = 65_536, 2_000_000  # the newest labelled
 REPLAYED_ROWS = 100_000  # likewise, from which a new history starts
-SETTLED = 60_000  # labels; after a plan made on so many, entities are only added
+SETTLED = 30_000  # labels; after a plan made on so many, entities are only added
 LONG_STREAM = 32_768  # labels, from which a long memory pays with no entity at all
 LEAST_TEXTS = 50  # distinct ones, for words to be worth a model
 
@@ -71,6 +71,8 @@ def review(
     is_settled = labels[0] >= SETTLED
     if is_searched(options.entities):
         keys = search.entities(present)
+        # For numbers the first entity gives the level, so a panel that shows late starts afresh.
+        is_settled &= bool(layout.classes) or search.panel in ((), *present)
         if is_settled:
             keys = present + [key for key in keys if search.is_new(key, present)]
         keys = keys[:MAX_ENTITIES]

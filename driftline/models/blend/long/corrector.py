@@ -46,6 +46,12 @@ TERM = np.dtype([("input", "i8"), ("output", "i8"), ("how", "i8")])
 SCORE, SHARE, TOP_CLASS, LAST_CLASS, FORECAST, FAR_FORECAST = range(6)
 _YEAR_AGO = re.compile(r"label(_vs_level)?\.same_[a-z_]*(year|date|year_moved)")
 
+# Trees follow a straight line in steps, so the filter gets the features that act like one.
+# Not those of the whole stream, which all rows of a moment share.
+_LINEAR = re.compile(
+    r"(?<!^stream)\.label(\.(last|mean_\w+|same_(hour|weekday)_usual\w*)|_vs_level\.mean_365d)$"
+)
+
 
 class Filter(NamedTuple):
     weights: np.ndarray
@@ -130,7 +136,11 @@ def _setup(layout: Layout) -> Setup:
     first = FIRST_RESIDUAL + _residual_count(plan)
     terms = [(first + g, output, how) for g, group in enumerate(groups) for _, output, how in group]
     variances = [VARIANCE, VARIANCE / 10, MEMBER_VARIANCE, MEMBER_VARIANCE]
-    variances += [VARIANCE] * _residual_count(plan) + [SEASON_VARIANCE] * len(groups)
+    variances += [VARIANCE] * _residual_count(plan)
+    variances += [
+        VARIANCE if _LINEAR.search(g[0][0]) and not plan.classes else SEASON_VARIANCE
+        for g in groups
+    ]
     return Setup(
         columns,
         np.array([len(entity.columns) for entity in entities], np.int64),
@@ -158,6 +168,8 @@ def _feature_terms(plan: Plan) -> list[list[tuple[str, int, int]]]:
     for name in () if plan.classes else plan.names:
         if name.startswith(main) and _YEAR_AGO.fullmatch(name.removeprefix(main)):
             groups += [[(name, 0, FORECAST)], [(name, 0, FAR_FORECAST)]]
+        elif _LINEAR.search(name):
+            groups.append([(name, 0, SCORE)])
     return [group for group in groups if group]
 
 
@@ -294,7 +306,9 @@ def _gather(
             continue
         if term.how == SHARE:
             value = math.log(value + 0.05)
-        elif term.how != SCORE:
+        elif term.how == SCORE:
+            value = _clipped(value, MAX_LABEL_MISS)
+        else:
             value = _clipped(value, MAX_LABEL_MISS) - own[first + WHOLE]
             value -= _clipped(value, FAR) if term.how == FAR_FORECAST else 0
         if term.output <= last:

@@ -33,7 +33,7 @@ MAX_CODES = 128  # a column with more categories is left to its histories
 NUMBER_PARAMS = BoostingParams(
     200,
     6,
-    0.16,
+    0.2,
     30.0,
     bins=256,
     edge_sample=8_192,

@@ -14,7 +14,7 @@ from driftline.models.blend.long.trees import LongTrees
 
 # Tuned on the streams of docs/production.md.
 REVIEW_EVERY = 128  # labels
-REST_AFTER, REST_RATIO = 20_000, 1.3  # labels compared, and the short memory's loss over the long's
+REST_AFTER, REST_RATIO = 20_000, 1.8  # labels compared, and the short memory's loss over the long's
 FIRST_LOOK_BACK, LOOK_BACKS = 1 / 6, (1 / 200, 1 / 3)  # shares of the stream so far
 LOOK_BACK_STEP, LEAST_LOOK_BACK = 1.5, 500
 HELPS, HARDLY_HELPS = 0.55, 0.15  # weights of the recent trees
