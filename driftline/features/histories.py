@@ -16,6 +16,7 @@ from driftline.features.key_table import key_hashes
 from driftline.features.words import WordModel
 
 LEAST_KEYS = 2_048  # of an entity, however small the budget
+_PIECE = 16_384  # rows
 
 
 def feature_names(plan: Plan, layout: Layout) -> tuple[str, ...]:
@@ -135,7 +136,9 @@ def moved_features(features: np.ndarray, old: tuple[str, ...], new: tuple[str, .
     """Under other names; missing for those that the old ones lack."""
     moved = np.full((len(features), len(new)), np.nan, np.float32)
     kept = [place for place, name in enumerate(new) if name in old]
-    moved[:, kept] = features[:, [old.index(new[place]) for place in kept]]
+    sources = [old.index(new[place]) for place in kept]
+    for start in range(0, len(moved), _PIECE):  # each is copied first
+        moved[start : start + _PIECE, kept] = features[start : start + _PIECE, sources]
     return moved
 
 

@@ -76,9 +76,8 @@ class Memory:
         """The plan that now fits. `served` has the last rows."""
         counts, found = (self.reviewed_at, labels), Review(Plan(), [])
         if wants_histories(self._options, model) and self._layout.width:
-            found = review(
-                self.labelled(labels), served, self._layout, self._options, model, counts
-            )
+            blocks = self.labelled(labels)
+            found = review(blocks, served, self._layout, self._options, model, counts)
         self.reviewed_at = labels
         return found
 

@@ -46,9 +46,8 @@ def wants_histories(options: Options, model: Model) -> bool:
 def newest(blocks: list[Sample], count: int) -> Sample:
     """The last labelled rows, in the order in which their labels came."""
     before = np.cumsum([block.size for block in blocks[::-1]])
-    return Sample.joined(blocks[-int(np.searchsorted(before, count)) - 1 :]).take(
-        slice(-count, None)
-    )
+    needed = int(np.searchsorted(before, count)) + 1
+    return Sample.joined(blocks[-needed:]).take(slice(-count, None))
 
 
 def review(
@@ -77,9 +76,8 @@ def review(
             keys = present + [key for key in keys if search.is_new(key, present)]
         keys = keys[:MAX_ENTITIES]
     texts = len(np.unique(rows.words[rows.words.any(axis=1)][-4_096:], axis=0))
-    has_words = before.has_words or texts >= (
-        1 if "text" in options.columns.values() else LEAST_TEXTS
-    )
+    least_texts = 1 if "text" in options.columns.values() else LEAST_TEXTS
+    has_words = before.has_words or texts >= least_texts
     is_long = model.long_memory and labels[1] >= LONG_STREAM
     is_wanted = keys or has_words or is_long or (before.entities and not present)
     plan = Plan()
@@ -103,13 +101,13 @@ class Backfill:
         self._names = old.names if histories.continues else (), histories.plan.names
         labelled = newest(blocks, REPLAYED_ROWS)
         # Rows that have expired are dropped sooner or later, so only those that wait count.
-        waiting = Sample.of(served, np.flatnonzero(served.labelled_at == WAITING))
-        sample = Sample.joined([labelled, waiting])
-        rows = sample.take(np.argsort(sample.number)).rows()
-        del sample
-        self._rows = rows._replace(
-            entity_features=moved_features(rows.entity_features, *self._names)
+        waits = np.flatnonzero(served.labelled_at == WAITING)
+        sample = Sample.joined([labelled, Sample.of(served, waits)])
+        sample = sample.take(np.argsort(sample.number))
+        sample = sample._replace(
+            entity_features=moved_features(sample.entity_features, *self._names)
         )
+        self._rows = rows = sample.rows()
         label_slots = np.searchsorted(rows.number, labelled.number)
         after = np.searchsorted(rows.number, labelled.labelled_at)
         steps = interleave(rows.size, label_slots, labelled.y, after)

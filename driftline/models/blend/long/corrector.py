@@ -102,14 +102,8 @@ class Corrector(Stateful):
         """`trees` has both sets' scores for the rows asked; their `answer` is the short one's."""
         entities = len(self.setup.widths)
         self.table.reserve(entities * (len(slots) - trees.shape[1]))
-        fields = (
-            rows.x,
-            rows.time,
-            rows.number,
-            rows.entity_features,
-            rows.model_scores,
-            rows.answer,
-        )
+        given = rows.x, rows.time, rows.number, rows.entity_features
+        fields = *given, rows.model_scores, rows.answer
         state = self.filter, self.switch, self.table.index, self.table.records[0]
         _run(state, self.setup, fields, slots, labels, trees, has_short)
 

@@ -21,7 +21,7 @@ HELPS, HARDLY_HELPS = 0.55, 0.15  # weights of the recent trees
 # Shares of the labels so far, after which the trees are refitted: where the recent trees help,
 # where they do not, and where the short memory leads.
 GROWTH, STEADY_GROWTH, LOSING_GROWTH = 0.12, 0.3, 0.6
-PATIENCE, LEAST_PATIENCE = 0.015, 384  # that share, and labels, once trees that led fall behind
+PATIENCE, LEAST_PATIENCE = 0.015, 384  # likewise, and labels, once trees that led fall behind
 SHORTEST_WAIT, LONGEST_WAIT = 2_000, 400_000  # labels
 
 
@@ -56,10 +56,8 @@ class LongStage:
 
     def fit(self, kept: list[Sample], serving: "LongStage", seed: int) -> None:
         """The look-back shortens while the recent trees do better, and lengthens while worse."""
-        weight, rows = (
-            serving._recent_weight,
-            max(block.number.max(initial=0) for block in kept) + 1,
-        )
+        rows = max(block.number.max(initial=0) for block in kept) + 1
+        weight = serving._recent_weight
         step = (weight < HARDLY_HELPS) - (weight > HELPS)
         self.look_back = float(np.clip(serving.look_back * LOOK_BACK_STEP**step, *LOOK_BACKS))
         look_back = max(self.look_back * rows, LEAST_LOOK_BACK)
@@ -91,10 +89,8 @@ class LongStage:
         switch, standing = self.corrector.switch[0], self._standing
         leads = switch["lead"] > corrector.MAX_LEAD / 2
         if leads:
-            standing["behind"], standing["patience"] = (
-                0,
-                max(LEAST_PATIENCE, PATIENCE * switch["labels"]),
-            )
+            standing["behind"] = 0
+            standing["patience"] = max(LEAST_PATIENCE, PATIENCE * switch["labels"])
         elif switch["lead"] < 0:
             standing["behind"] += REVIEW_EVERY
         if switch["jump"] > corrector.JUMP_EVIDENCE:
