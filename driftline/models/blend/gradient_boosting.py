@@ -17,6 +17,7 @@ from driftline.models.blend.member import Index
 from driftline.models.blend.tree_growing import DERIVATIVES, SPLIT, TreeWorkspace, grow_tree
 
 # Tuned on the streams of docs/benchmarks.md.
+BINS, FINE_BINS = 64, 256
 MIN_ROWS = 400.0  # on which a tree's splits are chosen
 HESSIAN_SHARE = 0.5  # in a row's chance, next to 1 for its gradient
 INPUTS_PER_EXTRA = 16  # a tree gets one more input for so many
@@ -32,7 +33,7 @@ class BoostingParams(NamedTuple):
     depth: int
     rate: float
     ridge: float  # added to the hessian of every leaf
-    bins: int = 64  # a power of two, up to 256
+    bins: int = BINS  # or FINE_BINS
     edge_sample: int = 512  # rows from which the bins' edges are taken
     row_share: float = 0.3  # on which a tree's splits are chosen
     inputs: int = 10  # of a tree, on average
@@ -174,9 +175,18 @@ def _workspace(
 
 @kernel(nogil=True, lean=True)
 def _bin(x: np.ndarray, edges: np.ndarray, bins: np.ndarray) -> None:
+    # Only a search of a fixed length is unrolled, and that makes it several times as fast.
+    if edges.shape[1] == FINE_BINS + 1:
+        _search(x, edges, bins, FINE_BINS)
+    else:
+        _search(x, edges, bins, BINS)
+
+
+@kernel(inner=True)
+def _search(x: np.ndarray, edges: np.ndarray, bins: np.ndarray, count: int) -> None:
     for i in range(len(x)):
         for j in range(x.shape[1]):
-            low, stride = 0, edges.shape[1] // 2
+            low, stride = 0, count // 2
             while stride:
                 low += stride * (x[i, j] > edges[j, Index(low + stride)])
                 stride >>= 1

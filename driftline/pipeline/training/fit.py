@@ -189,11 +189,13 @@ class FitJob:
         if len(used) >= _LEAST_TRIAL:
             tested, earlier = self.rows.take(used[-len(used) // 4 :]), tried.copy()
             earlier[used[-len(used) // 4 :]] = 0
-            answers = (
+            with_them, without = (
                 self._answers(self._fitted(self.rows, earlier, own), tested)
                 for own in (wider, layout)
             )
-            helps = is_better(*answers, truth_of(tested.y, layout.classes), clearly=not helps)
+            helps = is_better(
+                with_them, without, truth_of(tested.y, layout.classes), clearly=not helps
+            )
         return wider if helps else layout
 
     def _fitted(self, rows: Rows, weights: np.ndarray, layout: Layout) -> Model:
