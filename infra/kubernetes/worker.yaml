@@ -59,8 +59,8 @@ spec:
             httpGet: {path: /readyz, port: http}
             timeoutSeconds: 10
           resources:
-            requests: {cpu: "1", memory: 1Gi}
-            limits: {memory: 2Gi}
+            requests: {cpu: "1", memory: 2Gi}
+            limits: {memory: 3Gi}
           securityContext:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true

@@ -11,6 +11,8 @@ from driftline.core.sample import Sample, rarities
 from driftline.features.entity import LEVEL, MAX_LABEL_MISS, SIZE
 from driftline.models.blend.buffer import MISSING
 from driftline.models.blend.gradient_boosting import (
+    BINS,
+    FINE_BINS,
     BoostingParams,
     CompleteTrees,
     boost,
@@ -23,7 +25,7 @@ PROBE = 4_096  # rows that decide which inputs are used
 LEAST_RECENT = 1 / 64  # of a row's weight, below which the recent trees leave it out
 ROWS, RECENT_ROWS = 100_000, 40_000  # the most in a fit
 RECENT_ROUNDS = 0.5  # of the rounds
-MAX_CELLS, CLASS_CELLS = 18_000_000, 5  # likewise, of rows times inputs; a class counts as so many
+MAX_CELLS, CLASS_CELLS = 18_000_000, 5  # of rows times inputs; a class counts as so many
 MAX_LEAVES = 400_000  # of all trees, times the classes
 MAX_WEIGHT = 20  # over the 99th percentile, so that no absurd label has a say
 ROWS_PER_RARE, LEAST_ROWS = 6, 10_000  # where all classes but one are rare
@@ -35,7 +37,7 @@ NUMBER_PARAMS = BoostingParams(
     6,
     0.2,
     30.0,
-    bins=256,
+    bins=FINE_BINS,
     edge_sample=8_192,
     inputs=14,
     huber_share=0.4,
@@ -146,14 +148,14 @@ def _class_params(targets: np.ndarray, weights: np.ndarray) -> BoostingParams:
 def _for_size(params: BoostingParams, rows: int) -> BoostingParams:
     """Few rows get fewer, shallower and coarser trees, whose cost would otherwise not fall."""
     if rows >= 30_000:
-        return params._replace(bins=params.bins if rows > RECENT_ROWS else 64)
+        return params._replace(bins=params.bins if rows > RECENT_ROWS else BINS)
     rounds = max(int(params.rounds * (rows / 30_000) ** 0.3), LEAST_ROUNDS)
     ridge = params.ridge * max(rows / 30_000, 0.1) ** 0.5
-    return params._replace(rounds=rounds, ridge=ridge, bins=64, depth=5 if rows > 3_000 else 4)
+    return params._replace(rounds=rounds, ridge=ridge, bins=BINS, depth=5 if rows > 3_000 else 4)
 
 
 def _are_codes(x: np.ndarray) -> np.ndarray:
-    return ((x == MISSING) | ((x >= 0) & (x < 254))).all(axis=0)
+    return ((x == MISSING) | ((x >= 0) & (x < FINE_BINS - 2))).all(axis=0)
 
 
 def _for_serving(trees: CompleteTrees, outputs: int) -> CompleteTrees:
