@@ -58,7 +58,8 @@ def test_an_array_of_the_wrong_shape_is_refused_if_durable_and_else_rebuilt(save
     if is_durable := random.random() < 0.8:
         unused = (state["training"]["class_buffer"], state["training"]["first_rows"])
         in_parts |= set(map(id, unused))
-        arrays = [(t, k) for t, k in arrays if k not in ("history_features", "member_predictions")]
+        models_own = ("history_features", "member_predictions", "model_scores")
+        arrays = [(t, k) for t, k in arrays if k not in models_own]
     tree, key = random.choice([(t, k) for t, k in arrays if (id(t) in in_parts) != is_durable])
     tree[key] = random.choice([tree[key][None], np.zeros(tree[key].shape, complex), "text", None])
     if is_durable:
