@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from driftline.core.arrays import small_median
 from driftline.core.entities import HALF_LIVES, Entity, Plan
 from driftline.core.jit import kernel, monomorphic
 from driftline.core.rows import Rows
@@ -247,7 +248,7 @@ def _write_labels(records: Records, setup: Setup, place: int, now: float, out: n
     level = prior if np.isnan(level) else level
     trust = past.count[USUAL_LIFE] / (past.count[USUAL_LIFE] + SIZE_PRIOR)
     out[LEVEL], out[SIZE] = level, trust * past.miss + (1 - trust) * _usual_size(setup, level)
-    out[at] = _median(records.recent[place], int(min(past.seen, MEDIAN_OF)))
+    out[at] = small_median(records.recent[place, : int(min(past.seen, MEDIAN_OF))])
     return at + 1
 
 
@@ -264,19 +265,6 @@ def _write_classes(records: Records, setup: Setup, place: int, out: np.ndarray, 
     out[at] = top[best].code if total else np.nan
     out[at + 1] = top[best].weight / (total + setup.prior_labels) if total else np.nan
     return at + 3 + shown
-
-
-@kernel(inner=True)
-def _median(values: np.ndarray, count: int) -> float:
-    """Of the first `count`; the upper one of two."""
-    median = np.nan
-    for v in range(count):
-        lower = 0
-        for u in range(count):
-            lower += values[u] < values[v]
-        if 2 * lower <= count and not values[v] <= median:
-            median = values[v]
-    return median
 
 
 @kernel(inner=True)

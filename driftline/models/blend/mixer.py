@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from driftline.core.arrays import small_median
 from driftline.core.jit import kernel
 from driftline.core.network import softmax
 from driftline.core.state import Stateful, new_record
@@ -103,11 +104,11 @@ def _mix_numbers(
         label, slot = steps.labels[i], steps.slots[i]
         for v in range(len(active)):
             direction[v] = steps.predictions[slot, active[v], 0]
-        answer = _median(direction)
+        answer = small_median(direction)
         for v in range(len(active)):
             direction[v] -= answer
             sizes[v] = abs(direction[v])
-        limit = CLIP_MADS * _median(sizes)
+        limit = CLIP_MADS * small_median(sizes)
         for v in range(len(active)):
             direction[v] = min(max(direction[v], -limit), limit)
             answer += kalman.weights[v] * direction[v]
@@ -120,19 +121,6 @@ def _mix_numbers(
             counters.mean_error = usual = usual + (size - usual) / min(counters.errors, ERROR_SPAN)
             curvature = 1 / (usual * max(abs(error), MIN_ERROR * usual))
             _update(kalman, work, error * curvature, curvature, steps, i)
-
-
-@kernel(inner=True)
-def _median(values: np.ndarray) -> float:
-    """The greatest value with at most half of the others below it; NaN if all are."""
-    median = np.nan
-    for v in range(len(values)):
-        lower = 0
-        for u in range(len(values)):
-            lower += values[u] < values[v]
-        if 2 * lower <= len(values) and not values[v] <= median:
-            median = values[v]
-    return median
 
 
 @kernel(inner=True)
